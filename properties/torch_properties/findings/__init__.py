@@ -1,0 +1,1 @@
+"""From a failure to a report: known bugs, shrinking, scripts and the findings folder."""

@@ -1,0 +1,74 @@
+"""A property, and a property aimed at one op on one device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from torch_strategies.capability import Capabilities
+from torch_strategies.case import Case
+from torch_strategies.choices import Source
+from torch_strategies.draw import Draw
+from torch_strategies.dtype import ALL, DType
+from torch_strategies.entry import Op
+from torch_strategies.style import DEFAULT, ORDINARY, Style
+
+if TYPE_CHECKING:
+    from ._trial import Trial
+
+
+@dataclass(frozen=True)
+class Law:
+    """`prepare` adds the law's own choices to a case, or gives None if the case is of no use to it.
+
+    `cost` is the time of one case against the usual; a costly law gets fewer. An `opt_in` law runs only when named.
+    """
+
+    name: str
+    check: Callable[["Trial"], None]
+    applies: Callable[[Op, Capabilities], bool] = lambda op, capabilities: True
+    prepare: Callable[[Draw, "Target", Case], Case | None] = lambda draw, target, case: case
+    dtypes: Sequence[DType] = ALL
+    style: Callable[[Style], Style] = lambda style: style
+    cost: float = 1.0
+    opt_in: bool = False
+    off_cpu: bool = False
+
+    def covers(self, op: Op, capabilities: Capabilities) -> bool:
+        takes_a_dtype = any(dtype in self.dtypes for dtype in capabilities.dtypes)
+        return self.name not in op.exempt and takes_a_dtype and self.applies(op, capabilities)
+
+
+@dataclass(frozen=True)
+class Target:
+    """One test. `only` narrows the dtypes."""
+
+    op: Op
+    law: Law
+    capabilities: Capabilities
+    device: str = "cpu"
+    only: Sequence[DType] = ALL
+    style: Style = DEFAULT
+
+    @property
+    def id(self) -> str:
+        return f"{self.op.name}-{self.law.name}-{self.device}"
+
+    @cached_property
+    def dtypes(self) -> list[DType]:
+        return [dtype for dtype in self.law.dtypes if dtype in self.capabilities.dtypes and dtype in self.only]
+
+    @cached_property
+    def _styles(self) -> tuple[Style, Style]:
+        return self.law.style(self.style), replace(ORDINARY, odd_layouts=self.law.style(ORDINARY).odd_layouts)
+
+    def has(self, feature: str) -> bool:
+        return feature in self.capabilities.features
+
+    def draw(self, source: Source, dtype: DType, ordinary: bool = False) -> Case | None:
+        partners = [d for d in self.capabilities.dtypes if d in self.only]
+        draw = Draw(source, dtype, self._styles[ordinary], partners)
+        case = self.op.draw(draw)
+        if self.op.exempt_when and self.op.exempt_when(self.law.name, case):
+            return None
+        return self.law.prepare(draw, self, case)

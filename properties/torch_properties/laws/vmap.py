@@ -1,0 +1,78 @@
+"""vmap equals a loop, for any subset of batched arguments and any batch dim, and raises where the loop does."""
+
+import numpy as np
+
+from torch_strategies.case import Case, TensorSpec
+from torch_strategies.draw import Draw
+from torch_strategies.layout import PLAIN
+
+from ._agree import agree
+from ._failure import Skipped
+from ._law import Law, Target
+from ._paths import with_setup
+from ._trial import Trial
+
+
+def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
+    names = [name for name, spec in case.tensors.items() if not spec.host]
+    if not names or target.op.is_random(case):
+        return None
+    first = case.tensors[names[0]]
+    if not target.op.elementwise and first.ndim and first.numel and not first.layout.shares and draw.flag(0.08):
+        # A sample with a dim too few tempts a batching rule to take the batch for that dim.
+        case = case.with_tensors({names[0]: first.holding(first.array[0], layout=PLAIN)})
+        return with_setup(case, batched=(names[0],), places=[0], count=first.shape[0], out_dim=0, short=True)
+    # What the op writes into has to be batched if anything is.
+    batched = tuple(
+        dict.fromkeys([*draw.subset(names, min_size=1), *(name for name in names if name in target.op.mutates)])
+    )
+    places = [draw.integer(0, 5) for _ in batched]
+    return with_setup(
+        case, batched=batched, places=places, count=draw.choice([2, 3, 1]), out_dim=draw.choice([0, 0, -1])
+    )
+
+
+def _batch_of(spec: TensorSpec, count: int, dim: int) -> TensorSpec:
+    """Samples that differ from each other, as far as the argument's constraints allow."""
+    samples = [spec.array if spec.fixed else np.roll(spec.array, index) for index in range(count)]
+    if spec.dtype.inexact and not (spec.fixed or spec.within):
+        samples = [sample * (1 - index % 4 / 8) for index, sample in enumerate(samples)]
+    return spec.holding(np.stack(samples, dim), layout=PLAIN)
+
+
+def check(trial: Trial) -> None:
+    setup, specs = trial.setup, trial.case.tensors
+    dims = {name: place % (specs[name].ndim + 1) for name, place in zip(setup["batched"], setup["places"], strict=True)}
+    batches = [trial.bind(f"{name}_batch", _batch_of(specs[name], setup["count"], dim)) for name, dim in dims.items()]
+    trial.do(
+        f"def f({', '.join(f'{name}_one' for name in dims)}):\n    return {trial.call({name: f'{name}_one' for name in dims})}",
+        "f",
+    )
+    samples = ", ".join(f"{batch}.unbind({dim})" for batch, dim in zip(batches, dims.values(), strict=True))
+    loop = f"[f(*sample) for sample in zip({samples})]"
+    mapped = f"torch.vmap(f, in_dims={tuple(dims.values())}, out_dims={setup['out_dim']})({', '.join(batches)})"
+    if setup.get("short"):
+        if trial.attempt("loop", loop, "the call"):
+            return trial.refuses(mapped, "under vmap, a sample that the op refuses")
+        raise Skipped("the op takes a sample with a dim less too")
+    parts = trial.leaves(trial.baseline("loop", loop, "the call") + "[0]")
+    if not all(leaf.is_tensor for leaf in parts) or not parts:
+        raise Skipped("vmap returns only tensors")
+    if any(
+        [leaf.shape for leaf in trial.leaves(f"loop[{i}]")] != [leaf.shape for leaf in parts]
+        for i in range(1, setup["count"])
+    ):
+        raise Skipped("the samples' results differ in shape")
+    stacked = [f"torch.stack([r{leaf.path} for r in loop], {setup['out_dim']})" for leaf in parts]
+    trial.run("expected", f"({', '.join(stacked)},)" if parts[0].path else stacked[0], "stacking")
+    agree(trial, trial.baseline("got", mapped, "vmap"), "expected", "vmap")
+
+
+LAW = Law(
+    "vmap",
+    check,
+    lambda op, has: "tensors" in has.features and op.random is not True,
+    prepare,
+    style=lambda style: style.calm.small,
+    cost=2.5,
+)

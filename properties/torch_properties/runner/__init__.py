@@ -1,0 +1,1 @@
+"""Searching, profiles, budgets and the pytest plugin."""

@@ -1,0 +1,110 @@
+"""The search of one test: saved cases first, then seeded ones in batches."""
+
+import hashlib
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from torch_strategies.case import Case
+from torch_strategies.choices import Record
+
+from ..compare.tally import Tally
+from ..findings.bench import Bench, SameFailure, death
+from ..findings.finding import Finding, investigate
+from ..laws import laws
+from ..laws._failure import Failure
+from ..worker.client import Died
+from ..worker.jobs import UNINFORMATIVE, draw_case, run_batch
+
+BATCH = 1000
+MOST_FINDINGS = 5
+# A test whose cases keep killing the worker has said what it can.
+MOST_DEATHS = {"crash": 10, "timeout": 1}
+
+
+@dataclass
+class Search:
+    """`on_failure` sees a case before it is shrunk, and `on_finding` the result, so that neither can be lost."""
+
+    bench: Bench
+    on_failure: Callable[[Case], None] = lambda case: None
+    on_finding: Callable[[Finding, Case], None] = lambda finding, case: None
+    most_findings: int = MOST_FINDINGS
+    tally: Tally = field(default_factory=Tally)
+    findings: list[Finding] = field(default_factory=list)
+    unconfirmed: list[tuple[Case, Failure]] = field(default_factory=list)
+    reached: int = 0
+    _seen: list[tuple[str, str, str]] = field(default_factory=list)
+
+    @property
+    def vacuous(self) -> bool:
+        """Whether cases were compared, and not one comparison could have failed."""
+        return (
+            not (self.tally.informative or self.tally.absorbed or self.findings) and UNINFORMATIVE in self.tally.skips
+        )
+
+    def try_saved(self, case: Case, ordinary: bool = False, *, minimal: bool = True) -> bool:
+        """Whether a case from an earlier run still fails."""
+        failure = replace(self.bench, ordinary=ordinary).run(case)
+        if failure:
+            self._handle(case, failure, None, ordinary, minimal)
+        return failure is not None
+
+    def explore(self, run_seed: int, cases: float = math.inf, seconds: float = math.inf) -> None:
+        """Run `cases` cases or for `seconds`, and in any event the ordinary case of each dtype and a few more."""
+        bench, target = self.bench, self.bench.target
+        seed = int.from_bytes(hashlib.sha256(f"{run_seed} {target.id}".encode()).digest()[:8])
+        least, deadline = 2 * len(target.dtypes) + 8, time.monotonic() + seconds
+        while not self._has_enough() and (
+            self.reached < least or (self.reached < cases and time.monotonic() < deadline)
+        ):
+            stop = int(min(self.reached + BATCH, max(cases, least)))
+            try:
+                outcome = bench.worker.call(
+                    run_batch, target, seed, self.reached, stop, bench.known, deadline - time.monotonic()
+                )
+            except Died as died:
+                self.tally.cases += 1
+                failures: Iterable[tuple[int, Failure]] = [(max(died.position, self.reached), death(died))]
+                self.reached = max(died.position, self.reached) + 1
+            else:
+                self.tally.add(outcome.tally)
+                failures, self.reached = outcome.failures, outcome.reached
+            for position, failure in failures:
+                bench.recover(failure)
+                self.tally.informative += failure.kind in MOST_DEATHS
+                if drawn := draw_case(target, seed, position):
+                    self._handle(drawn.case, failure, None if drawn.ordinary else drawn.record, drawn.ordinary)
+
+    def _has_enough(self) -> bool:
+        deaths = any(sum(kind == seen[0] for seen in self._seen) >= most for kind, most in MOST_DEATHS.items())
+        return deaths or len(self.findings) >= self.most_findings or len(self.unconfirmed) >= MOST_FINDINGS
+
+    def _handle(
+        self, case: Case, failure: Failure, record: Record | None, ordinary: bool, minimal: bool = False
+    ) -> None:
+        is_new = failure.signature not in self._seen
+        self._seen += [failure.signature] * (is_new or failure.kind in MOST_DEATHS)
+        if not is_new:
+            return
+        self.on_failure(case)
+        finding = investigate(replace(self.bench, ordinary=ordinary), case, failure, record, minimal=minimal)
+        if finding is None:
+            self._seen.remove(failure.signature)
+            self.unconfirmed.append((case, failure))
+            return
+        finding.root = self._root(finding)
+        self.findings.append(finding)
+        self.on_finding(finding, case)
+
+    def _root(self, finding: Finding) -> str:
+        """Where the plain call on the same inputs is wrong too, the finding belongs with that one."""
+        target, reference = self.bench.target, laws()["reference"]
+        if finding.failure.kind != "mismatch" or not reference.covers(target.op, target.capabilities):
+            return ""
+        plain = Bench(self.bench.worker, replace(target, law=reference), self.bench.known)
+        outcome = SameFailure(plain, replace(finding.failure, check="the result")).outcome(
+            replace(finding.case, setup={})
+        )
+        return "kernel" if outcome == "same" else ""

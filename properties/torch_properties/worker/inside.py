@@ -1,0 +1,70 @@
+"""The worker's own side: it runs jobs, and leaves a trail in case it dies in one."""
+
+import importlib
+import mmap
+import os
+import pickle
+import signal
+import struct
+import traceback
+import warnings
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+POSITION = struct.Struct("q")
+# A hang that burns no CPU is given this many times the limit by the clock, so that a busy machine raises no alarm.
+WALL_FACTOR = 6
+
+_connection: Connection | None = None
+_position: mmap.mmap | None = None
+
+
+def begin(position: int, seconds: float) -> None:
+    """Say which case is about to run, and die if it takes longer than `seconds` of CPU time."""
+    if _position is not None:
+        POSITION.pack_into(_position, 0, position)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.setitimer(signal.ITIMER_REAL, seconds * WALL_FACTOR)
+
+
+def note(*message: Any) -> None:
+    """Leave a message that outlives the worker."""
+    if _connection is not None:
+        _connection.send(("note", message))
+
+
+def preload(modules: Sequence[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
+
+
+def configure_torch() -> None:
+    import torch
+
+    warnings.simplefilter("ignore")
+    np.seterr(all="ignore")
+    torch.set_num_threads(1)
+    # The bounds are those of the dtype, so switch off the reduced precisions that accelerators use by default.
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+
+
+def serve(connection: Connection, position: mmap.mmap) -> None:
+    global _connection, _position
+    _connection, _position = connection, position
+    while True:
+        try:
+            message = connection.recv_bytes()
+        except EOFError:
+            os._exit(0)
+        try:
+            function, arguments = pickle.loads(message)
+            reply = ("result", function(*arguments))
+        except Exception as error:
+            reply = ("error", (f"{type(error).__name__}: {error}", traceback.format_exc()))
+        begin(-1, 0)
+        connection.send(reply)

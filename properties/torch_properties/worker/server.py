@@ -1,0 +1,61 @@
+"""A process with torch loaded, which forks a fresh worker whenever it is asked. Run as a module by `Worker`."""
+
+import contextlib
+import fcntl
+import gc
+import importlib
+import mmap
+import os
+import resource
+import signal
+import socket
+import sys
+from multiprocessing.connection import Connection
+
+from .inside import POSITION, configure_torch, serve
+
+
+def die_with_parent(lifeline: int) -> None:
+    """When the pipe's other end closes, SIGIO ends this whole process group, even a worker that is stuck in a kernel."""
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def warm_up() -> None:
+    from torch_strategies.torch_private import LAZY_MODULES
+
+    for module in LAZY_MODULES:
+        importlib.import_module(module)
+
+
+def main(control_fd: int, lifeline: int, position_fd: int) -> None:
+    die_with_parent(lifeline)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    control, position = socket.socket(fileno=control_fd), mmap.mmap(position_fd, POSITION.size)
+    gc.disable()
+    configure_torch()
+    from torch_strategies.catalog import catalog
+
+    catalog()
+    for forks in range(sys.maxsize):
+        _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+        if not descriptors:
+            return
+        if forks == 2:
+            # Not sooner, so that a run that needs only one worker starts quickly.
+            warm_up()
+        gc.freeze()
+        if (pid := os.fork()) == 0:
+            control.close()
+            gc.enable()
+            serve(Connection(descriptors[0]), position)
+        os.close(descriptors[0])
+        with contextlib.suppress(BrokenPipeError):
+            control.sendall(POSITION.pack(pid))
+            control.sendall(POSITION.pack(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
+    os._exit(0)

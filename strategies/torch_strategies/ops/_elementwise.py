@@ -1,0 +1,109 @@
+"""What elementwise ops share: broadcasting, mixed dtypes, Python scalars and sweeps of special values."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..accuracy import ELEMENTWISE
+from ..case import Case, TensorSpec
+from ..catalog import op
+from ..draw import Draw
+from ..dtype import BOOL, PROMOTABLE, DType, bool_, promote, scalar_dtype
+from ..entry import Generator, Op
+from ..value import Range, Recipe, special_values
+
+Bounds = Range | Callable[[DType], Range | None] | None
+
+
+@dataclass(frozen=True)
+class Operand:
+    """`scalar` if a Python number is accepted too. `dtype` fixes it, and leaves the operand out of promotion."""
+
+    scalar: bool = False
+    within: Bounds = None
+    typical: Range | None = None
+    dtype: DType | None = None
+
+
+TENSOR, TENSOR_OR_SCALAR = Operand(), Operand(scalar=True)
+
+
+def same(dtype: DType) -> DType:
+    return dtype
+
+
+def boolean(_: DType) -> DType:
+    return bool_
+
+
+def real(dtype: DType) -> DType:
+    return dtype.real
+
+
+def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: bool = True) -> Generator:
+    """Operands that broadcast against each other. `mixed` lets their dtypes differ."""
+
+    def generate(draw: Draw) -> Case:
+        sweep = not draw.calm and draw.flag(0.2, "sweep")
+        laps = len(special_values(draw.dtype)) if len(slots) > 1 else 3
+        shape = (len(special_values(draw.dtype)) * laps,) if sweep else draw.shape()
+        free = [name for name, slot in slots.items() if slot.dtype is None]
+        main = draw.source.pick(free, "operand")
+        drawn: dict[str, Any] = {}
+        promoted = draw.dtype
+        for place, (name, slot) in enumerate(slots.items()):
+            dtype = slot.dtype or (draw.partner_dtype() if mixed and name != main else draw.dtype)
+            if name in free and dtype is not draw.dtype:
+                dtype = dtype if promote(promoted, dtype) in draw.dtypes else draw.dtype
+                promoted = promote(promoted, dtype)
+            within = slot.within(dtype) if callable(slot.within) else slot.within
+            if sweep:
+                drawn[name] = TensorSpec(shape, dtype, Recipe("sweep", place, slot.typical), draw.layout(dtype), within)
+            elif slot.scalar and (len(slots) == 1 or name != main) and draw.flag(0.45, "operand"):
+                drawn[name] = _scalar(draw, dtype, slot.within, slot.typical)
+            else:
+                own = draw.broadcastable(shape, 0.3 if len(slots) > 1 else 0) if broadcast else shape
+                drawn[name] = draw.tensor(own, dtype, within=within, typical=slot.typical)
+        return Case(args=drawn)
+
+    return generate
+
+
+def _scalar(draw: Draw, dtype: DType, bounds: Bounds, typical: Range | None) -> Any:
+    # A scalar is converted to the tensor's dtype, so it must be one that this dtype holds.
+    dtype = (
+        dtype
+        if dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
+        else draw.dtype
+    )
+    within = (bounds(dtype) if callable(bounds) else bounds) or (typical if draw.calm else None)
+    return draw.scalar(dtype, within=within)
+
+
+def elementwise(
+    name: str, slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: bool = True, **facts: Any
+) -> Op:
+    promoted = [key for key, slot in slots.items() if slot.dtype is None]
+    facts = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "elementwise": True} | facts
+    return op(name, operands(slots, mixed=mixed, broadcast=broadcast), **facts)
+
+
+def unary(name: str, reference: Any, *, within: Bounds = None, typical: Range | None = None, **facts: Any) -> Op:
+    return elementwise(name, {"input": Operand(within=within, typical=typical)}, reference=reference, **facts)
+
+
+def analytic(name: str, reference: Any, **facts: Any) -> Op:
+    """A unary op that computes integers in the default float dtype."""
+    return unary(name, reference, int_to_float=True, **facts)
+
+
+def binary(name: str, reference: Any, left: Operand = TENSOR, right: Operand = TENSOR_OR_SCALAR, **facts: Any) -> Op:
+    return elementwise(name, {"input": left, "other": right}, reference=reference, **facts)
+
+
+def factor(draw: Draw, case: Case) -> Any:
+    """An `alpha` or `value`: a scalar that the operands' dtype holds."""
+    tensors = [spec.dtype for spec in case.tensors.values() if spec.dtype in PROMOTABLE and spec.dtype.kind != BOOL]
+    narrowest = min(tensors, key=lambda dtype: (dtype.kind, dtype.min, -dtype.max), default=draw.dtype)
+    unsigned = any(dtype.min == 0 for dtype in tensors)
+    return draw.maybe(draw.scalar(narrowest, within=Range(0) if unsigned else None, calm=True))
