@@ -88,6 +88,8 @@ def probe_op(op: Op, device: str = "cpu") -> Capabilities:
     dtypes = tuple(d for d in op.dtypes if all(_works(op, case, _call, device) for _, case in ordinary(d)))
     plain = [pair for dtype in dtypes[:6] for pair in ordinary(dtype)[:2]]
     probes: dict[str, Callable[[Trial], Any]] = {"tensors": lambda trial: bool(trial.case.tensors)}
+    if op.kind == "module":
+        probes["parameters"] = lambda trial: bool(list(trial.value("module").parameters()))
     if op.kind == "op" and not op.template and not op.name.startswith("torch.Tensor."):
         probes |= {"method": _method, "out": _out}
     probes |= {feature: _in_place(feature) for feature in ("inplace", "inplace_function", "inplace_flag")}

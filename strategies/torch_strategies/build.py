@@ -39,7 +39,7 @@ def build(spec: TensorSpec, device: str = "cpu") -> "torch.Tensor":
         tensor = _allocated(values, spec.dtype)
         return tensor.to(device) if moves else tensor
     shape = layout.stored_shape(spec.shape)
-    values = values[(*map(slice, shape), ...)]
+    values = spec.stored
     values = np.conj(values) if layout.conj else values
     values = np.negative(values) if layout.neg else values
     strides, slots = layout.placement(shape)
@@ -50,7 +50,7 @@ def build(spec: TensorSpec, device: str = "cpu") -> "torch.Tensor":
     tensor = (tensor.to(device) if moves else tensor).as_strided(shape, strides, layout.offset)
     tensor = tensor.expand(spec.shape) if shape != spec.shape else tensor
     tensor = tensor.conj() if layout.conj else tensor
-    return (negative_view(tensor) if layout.neg else tensor).detach()  # type: ignore[no-any-return,no-untyped-call]
+    return (negative_view(tensor) if layout.neg else tensor).detach()
 
 
 def to_array(tensor: Any) -> Array:

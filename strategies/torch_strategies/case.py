@@ -56,6 +56,11 @@ class TensorSpec:
             values = self.values if stored == self.shape else self.values[tuple(map(slice, stored))]
         return values if stored == self.shape else np.broadcast_to(values, self.shape)
 
+    @property
+    def stored(self) -> Array:
+        """The distinct elements: `array` without the repeats of an expanded dim."""
+        return np.asarray(self.array[tuple(map(slice, self.layout.stored_shape(self.shape)))])
+
     def holding(self, values: Any, **changes: Any) -> "TensorSpec":
         """This tensor with literal `values`, whose shape it takes."""
         array = changes.get("dtype", self.dtype).round(values)
@@ -73,6 +78,15 @@ class Named:
     path: str
 
 
+@dataclass(frozen=True)
+class Built:
+    """A module as an argument of another, such as `Built("torch.nn.Linear", (3, 4), {"bias": False})`."""
+
+    path: str
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+
 class _Omit:
     """An argument that is left at its default."""
 
@@ -86,6 +100,7 @@ class Case:
     """`args` are passed by position and `kwargs` by name. Lists and tuples may hold tensors.
 
     A module's case also has constructor arguments (`init`), parameters and buffers (`state`) and a mode.
+    The constructor takes `init` by name, except for a list called "args", which it takes by position.
     `setup` holds what a property chose on top, such as the layout of out=.
     """
 

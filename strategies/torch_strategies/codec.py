@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .case import Case, Named, TensorSpec, variable
+from .case import Built, Case, Named, TensorSpec, variable
 from .dtype import Array, DType, dtype_named
 from .layout import ORDERS, PLAIN, Layout
 from .value import Range
@@ -61,6 +61,12 @@ def _encode(value: Any) -> Any:
             return {"dtype": value.name}
         case Named():
             return {"named": value.path}
+        case Built():
+            return {
+                "built": value.path,
+                "args": _encode(list(value.args)),
+                "kwargs": {k: _encode(v) for k, v in value.kwargs.items()},
+            }
         case tuple():
             return {"tuple": _encode(list(value))}
         case list():
@@ -102,6 +108,10 @@ def _decode(data: Any) -> Any:
             return dtype_named(name)
         case {"named": str(path)} if _NAMED.fullmatch(path):
             return Named(path)
+        case {"built": str(path), "args": list(items), "kwargs": dict(named)} if re.fullmatch(
+            r"torch\.nn\.[A-Z]\w*", path
+        ):
+            return Built(path, tuple(_decode(items)), {_name(key): _decode(value) for key, value in named.items()})
         case {"tuple": list(items)}:
             return tuple(_decode(items))
         case {"slice": list(bounds)}:

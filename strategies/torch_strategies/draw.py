@@ -48,7 +48,7 @@ class Draw:
 
     def maybe(self, value: T, chance: float = 0.5) -> T:
         """`value`, or `OMIT` to leave the argument at its default."""
-        return value if self.flag(chance) else OMIT  # type: ignore[no-any-return]
+        return value if self.flag(chance) else OMIT
 
     def option(self, *values: T) -> T:
         """One of `values`, or `OMIT`."""

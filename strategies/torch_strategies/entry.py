@@ -56,6 +56,8 @@ class Op:
     aliases: Sequence[str] = ()
     operator: str = ""
     self_argument: str = ""
+    functional: Callable[[Case], str] | None = None
+    loop: str | Callable[[Case], str] = ""
     objects: Mapping[str, Any] = field(default_factory=dict)
     # What it computes.
     operands: Sequence[str] = ()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .case import DEVICE, Case, Named, TensorSpec, variable
+from .case import DEVICE, Built, Case, Named, TensorSpec, variable
 from .codec import period
 from .dtype import Array, DType, float32
 from .entry import Op
@@ -39,6 +39,8 @@ def literal(value: Any, name: str = "", rename: Mapping[str, str] = {}, device: 
     if kind is list or kind is tuple:
         items = ", ".join([literal(item, f"{name}_{index}", rename, device) for index, item in enumerate(value)])
         return f"[{items}]" if kind is list else f"({items},)" if len(value) == 1 else f"({items})"
+    if kind is Built:
+        return f"{value.path}({', '.join([*map(literal, value.args), *(f'{k}={literal(v)}' for k, v in value.kwargs.items())])})"
     if kind is Named:
         return repr(device) if value == DEVICE else str(value.path)
     return "..." if value is ... else repr(value)
@@ -80,7 +82,7 @@ def tensor_source(spec: TensorSpec, device: str = "cpu") -> str:
     """An expression for the tensor that `build` makes."""
     layout, where = spec.layout, "" if device == "cpu" or spec.host else f", device={device!r}"
     shape = layout.stored_shape(spec.shape)
-    values = spec.array[(*map(slice, shape), ...)]
+    values = spec.stored
     values = np.conj(values) if layout.conj else values
     text = _dense(np.asarray(np.negative(values) if layout.neg else values), spec.dtype, where)
     strides, slots = layout.placement(shape)
@@ -99,7 +101,8 @@ def argument_sources(case: Case, rename: Mapping[str, str] = {}, device: str = "
 def module_source(op: Op, case: Case, **extra: str) -> str:
     """The expression that constructs a case's module."""
     init = {name: literal(value) for name, value in case.init.items()} | extra
-    return f"{op.name}({', '.join(f'{name}={value}' for name, value in init.items())})"
+    arguments = (f"*{value}" if name == "args" else f"{name}={value}" for name, value in init.items())
+    return f"{op.name}({', '.join(arguments)})"
 
 
 def call_source(

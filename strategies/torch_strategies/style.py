@@ -27,6 +27,8 @@ SHORT, EQUAL = Regime(_SHORT, 600), Regime((1, 2, 2, 3, 3, 4), 1100, equal=True)
 MEDIUM, LONG, THREADED = Regime(_MEDIUM, 2400), Regime(_LONG, 6500), Regime(_PAST_GRAIN, 70_000)
 LARGE = Regime((1, 2, 3, 33, 129, 500, 1025, 4097, 100_003), 300_000)
 
+_REGIMES = weighted((SHORT, 44), (EQUAL, 10), (MEDIUM, 41), (LONG, 4), (THREADED, 1))
+_RANKS = weighted((0, 1), (1, 5), (2, 6), (3, 4), (4, 2), (5, 1))
 _CALM = weighted(("normal", 12), ("positive", 2), ("ties", 3), ("constant", 1), ("zeros", 2))
 _WILD = (
     *weighted(("normal", 4), ("ties", 1), ("zeros", 1), ("scaled", 3), ("offset", 2), ("overflow", 1), ("wide", 3)),
@@ -38,10 +40,10 @@ _WILD = (
 class Style:
     """Each case picks one regime, one palette of value distributions and one share of odd layouts. `deep` asks for costlier checks."""
 
-    regimes: tuple[Regime, ...] = weighted((SHORT, 44), (EQUAL, 10), (MEDIUM, 41), (LONG, 4), (THREADED, 1))
+    regimes: tuple[Regime, ...] = _REGIMES
     palettes: tuple[tuple[str, ...], ...] = (_CALM, _WILD)
     odd_layouts: tuple[float, ...] = (0, 0, 0.4, 0.8)
-    ranks: Sizes = weighted((0, 1), (1, 5), (2, 6), (3, 4), (4, 2), (5, 1))
+    ranks: Sizes = _RANKS
     ordinary: bool = False
     deep: bool = False
 

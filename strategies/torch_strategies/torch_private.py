@@ -1,5 +1,10 @@
 """Every use of torch's private API. Properties run as source text, so most of it is text too."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
+
 NEGATIVE_VIEW = "torch._neg_view({})"
 VERSION = "{}._version"
 FAKE_MODE = "torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)"
@@ -8,7 +13,7 @@ PER_SAMPLE_IMPORT = "from torch.nn.utils._per_sample_grad import call_for_per_sa
 LAZY_MODULES = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo", "torch._subclasses")
 
 
-def negative_view(tensor):  # type: ignore[no-untyped-def]
+def negative_view(tensor: "torch.Tensor") -> "torch.Tensor":
     return tensor._neg_view()
 
 

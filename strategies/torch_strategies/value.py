@@ -63,7 +63,7 @@ def uniform(seed: int, count: int) -> Array:
 
 
 def _among(table: Array, seed: int, count: int) -> Array:
-    return table[(uniform(seed, count) * len(table)).astype(np.intp)]
+    return np.take(table, (uniform(seed, count) * len(table)).astype(np.intp))
 
 
 @cache
@@ -87,10 +87,10 @@ def _inside(values: Array, typical: Range | None) -> Array:
         return values
     low, high = typical.low, typical.high
     if high - low < 1e6:
-        return low + (high - low) * (0.5 + 0.5 * values / (1 + np.abs(values)))
+        return np.asarray(low + (high - low) * (0.5 + 0.5 * values / (1 + np.abs(values))))
     if low > -1e6:
         return np.asarray(low + np.abs(values))
-    return high - np.abs(values) if high < 1e6 else values
+    return np.asarray(high - np.abs(values)) if high < 1e6 else values
 
 
 def _ordinary(recipe: Recipe, count: int, dtype: DType) -> Array:
@@ -192,7 +192,7 @@ def expand(recipe: Recipe, shape: tuple[int, ...], dtype: DType, within: Range |
 def _confined(values: Array, recipe: Recipe, dtype: DType, within: Range) -> Array:
     def allowed(array: Array) -> Array:
         wide = array.astype(dtype.widest.holder) if dtype.inexact else array
-        return within.holds(wide) & (np.isfinite(wide.imag) | math.isinf(within.high))
+        return np.asarray(within.holds(wide) & (np.isfinite(wide.imag) | math.isinf(within.high)))
 
     if (inside := allowed(values)).all():
         return values

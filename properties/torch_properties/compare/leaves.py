@@ -32,7 +32,8 @@ class Leaf(NamedTuple):
     @property
     def array(self) -> Array:
         if not self.is_tensor:
-            return np.asanyarray(self.value)
+            array: Array = np.asanyarray(self.value)
+            return array
         return to_array(self.value)
 
 

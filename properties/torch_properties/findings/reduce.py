@@ -21,8 +21,8 @@ MOST_SINGLE_EDITS = 24
 def simpler_layouts(layout: Layout) -> Iterator[Layout]:
     if layout != PLAIN:
         yield PLAIN
-    for name, value, plain in zip(Layout._fields, layout, PLAIN, strict=True):
-        if value != plain and (simpler := layout._replace(**{name: plain})) != PLAIN:
+    for name, plain in PLAIN._asdict().items():
+        if (simpler := layout._replace(**{name: plain})) not in (layout, PLAIN):
             yield simpler
 
 

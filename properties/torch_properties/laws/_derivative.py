@@ -113,10 +113,9 @@ def settle(trial: Trial, got: str, expected: str, check: str, doubt: Callable[[]
         allowed += doubt()
     if not abs(ours - theirs) <= allowed:
         allowed += 2 * jitter_range(trial, got)
-    if not allowed < 0.1 * abs(theirs) + 1e3 * ABSOLUTE:
-        # A NaN is wrong wherever the derivative is clear enough to have a value at all.
-        if math.isnan(allowed) or abs(ours - theirs) <= 10 * allowed or not math.isfinite(ours):
-            raise Skipped("a kink, a pole or the edge of the domain")
+    vague = not allowed < 0.1 * abs(theirs) + 1e3 * ABSOLUTE
+    if vague and not abs(ours - theirs) > 10 * allowed:
+        raise Skipped("a kink, a pole or the edge of the domain")
     if abs(ours - theirs) <= allowed:
         trial.comparisons += any(spec.numel for name, spec in trial.case.tensors.items() if name in trial.setup["grad"])
         return

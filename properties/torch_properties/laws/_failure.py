@@ -52,6 +52,7 @@ _REFUSALS = {
         r"|unsupported (d?type|scalar ?type|input|data ?type)|only (supports?|implemented|supported)|\bNYI\b",
         re.IGNORECASE,
     ),
+    "ExpandedWeights declines the module": re.compile(r"Expanded ?Weights? (encountered|expects|requires|only|doesn)"),
     "vmap declines the op": re.compile(r"\bvmap\b|Batching rule|BatchedTensor|while vmap"),
     "the result depends on values that fake and meta tensors lack": re.compile(
         r"DataDependent|DynamicOutputShape|UnsupportedOperator|GuardOnDataDependent|data-(in)?dependent"

@@ -1,5 +1,7 @@
 """out= holds the functional result and is returned, whatever it held and however it is laid out."""
 
+from typing import Any
+
 import numpy as np
 
 from torch_strategies.case import Case, TensorSpec
@@ -78,7 +80,7 @@ def _wider(trial: Trial, part: Leaf) -> bool:
     widened = {
         name: f"{name}.to({wide})" for name, spec in trial.case.tensors.items() if not (spec.within or spec.fixed)
     }
-    extra = {"dtype": repr(wide)} if trial.op.out_sets_dtype else {}
+    extra: dict[str, Any] = {"dtype": repr(wide)} if trial.op.out_sets_dtype else {}
     computes_wide = trial.attempt("wide", trial.bare_call({} if extra else widened, **extra), "the call") is None
     if not (computes_wide and matches(trial, "out", "wide", same_dtype=False, precision=part.dtype)):
         agree(trial, "out", "expected", "a wider out=", same_dtype=False)

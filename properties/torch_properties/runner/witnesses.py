@@ -58,7 +58,9 @@ class Witnesses:
             failure = Bench(self._worker, target).run(bug.witness, explain=True, seconds=limit)
             preload = self._worker.preload
             self._reproduces[bug.id, device] = failure is not None
-            self.news[bug.id] = failure and Finding(
-                target, bug.witness, failure, script_for(failure, preload), preload, known=bug.id
+            self.news[bug.id] = (
+                None
+                if failure is None
+                else Finding(target, bug.witness, failure, script_for(failure, preload), preload, known=bug.id)
             )
         return self._reproduces[bug.id, device]

@@ -83,6 +83,7 @@ class Worker:
     ) -> None:
         self.preload, self._memory = preload, memory
         self._connection: Connection | None = None
+        self._pid = 0
         self._control, theirs = socket.socketpair()
         watched, self._lifeline = os.pipe()
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115

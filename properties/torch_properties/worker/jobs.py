@@ -71,7 +71,7 @@ def try_case(
         tally.known[bug] += 1
         tally.absorbed += 1
         return None
-    trial = Trial(target, case, known and known.recognise, ordinary, watch)
+    trial = Trial(target, case, known.recognise if known else None, ordinary, watch)
     torch = trial.value("torch")
     try:
         trial.start()

@@ -17,5 +17,6 @@ module(
     "torch.nn.Linear",
     _linear,
     reference=lambda m, x: x @ m.state["weight"].T + m.state.get("bias", 0),
+    functional=lambda case: f"torch.nn.functional.linear({', '.join(case.tensors)})",
     batch=leading("input", min_rank=2, optional=True),
 )
