@@ -1,6 +1,6 @@
 """What elementwise ops share: broadcasting, mixed dtypes, Python scalars and sweeps of special values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..entry import Generator, Op
 from ..value import Range, Recipe, special_values
 
 Bounds = Range | Callable[[DType], Range | None] | None
+UNIT, POSITIVE = Range(-1, 1), Range(0)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
             if sweep:
                 drawn[name] = TensorSpec(shape, dtype, Recipe("sweep", place, slot.typical), draw.layout(dtype), within)
             elif slot.scalar and (len(slots) == 1 or name != main) and draw.flag(0.45, "operand"):
-                drawn[name] = _scalar(draw, dtype, slot.within, slot.typical)
+                drawn[name] = _scalar(draw, dtype, slot)
             else:
                 own = draw.broadcastable(shape, 0.3 if len(slots) > 1 else 0) if broadcast else shape
                 drawn[name] = draw.tensor(own, dtype, within=within, typical=slot.typical)
@@ -69,23 +70,25 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
     return generate
 
 
-def _scalar(draw: Draw, dtype: DType, bounds: Bounds, typical: Range | None) -> Any:
+def _scalar(draw: Draw, dtype: DType, slot: Operand) -> Any:
     # A scalar is converted to the tensor's dtype, so it must be one that this dtype holds.
-    dtype = (
-        dtype
-        if dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
-        else draw.dtype
-    )
-    within = (bounds(dtype) if callable(bounds) else bounds) or (typical if draw.calm else None)
+    promotes = dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
+    dtype = dtype if promotes or slot.dtype else draw.dtype
+    within = (slot.within(dtype) if callable(slot.within) else slot.within) or (slot.typical if draw.calm else None)
     return draw.scalar(dtype, within=within)
+
+
+def elementwise_op(name: str, generate: Generator, promoted: Sequence[str], **facts: Any) -> Op:
+    """An elementwise op with a generator of its own. `promoted` names the operands that promote together."""
+    facts = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "elementwise": True} | facts
+    return op(name, generate, **facts)
 
 
 def elementwise(
     name: str, slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: bool = True, **facts: Any
 ) -> Op:
     promoted = [key for key, slot in slots.items() if slot.dtype is None]
-    facts = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "elementwise": True} | facts
-    return op(name, operands(slots, mixed=mixed, broadcast=broadcast), **facts)
+    return elementwise_op(name, operands(slots, mixed=mixed, broadcast=broadcast), promoted, **facts)
 
 
 def unary(name: str, reference: Any, *, within: Bounds = None, typical: Range | None = None, **facts: Any) -> Op:

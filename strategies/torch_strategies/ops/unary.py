@@ -11,9 +11,7 @@ from ..case import Case, Named
 from ..draw import Draw
 from ..dtype import COMPLEXES, DTYPES, INTEGER, Array, DType
 from ..value import Range
-from ._elementwise import analytic, boolean, real, unary
-
-UNIT, POSITIVE = Range(-1, 1), Range(0)
+from ._elementwise import POSITIVE, UNIT, analytic, boolean, real, unary
 
 
 def _by_parts(function: Any, x: Array) -> Array:
