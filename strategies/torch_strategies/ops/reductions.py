@@ -1,49 +1,178 @@
-"""Reductions to one value for each row."""
+"""Reductions that add, multiply or count along each row."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ..accuracy import ACCUMULATING, EXACT
-from ..case import Case
+from ..accuracy import EXACT, NORMWISE, Accuracy
+from ..case import OMIT, Case, args
+from ..catalog import op
 from ..draw import Draw
-from ..dtype import Array
-from ._reduction import reduced_input, reduction, wider_dtype
+from ..dtype import INEXACT, Array, bool_, int64, uint8
+from ..value import FINITE
+from ._reduction import (
+    DTYPE,
+    LOG_SUM,
+    ORDERS,
+    PRODUCT,
+    SUM,
+    WIDER_DTYPE,
+    Dims,
+    axes,
+    log_sum_exp,
+    mean,
+    norm_accuracy,
+    out_needs_dim,
+    over_rows,
+    p_norm,
+    reduced_input,
+    reduction,
+    rows,
+    unreduced,
+    variance,
+    with_correction,
+)
 
-SUM = ACCUMULATING.but(degree=1)
-NONEMPTY = reduced_input(nonempty=True)
-ONE_DIM = reduced_input(dims="one", nonempty=True)
-DTYPE = {"dtype": wider_dtype}
+TAKES_DTYPE: dict[str, Any] = {"options": DTYPE, "out_sets_dtype": True}
 
-
-def _variance(x: Array, correction: float | None = None, unbiased: bool = True) -> Array:
-    deviations = x - x.sum(-1, keepdims=True) / x.shape[-1]
-    freedom = max(0, x.shape[-1] - (unbiased if correction is None else correction))
-    return np.asarray((np.abs(deviations) ** 2).sum(-1) / np.float64(freedom))
-
-
-def _mean(x: Array) -> Array:
-    return np.asarray(x.sum(-1) / np.float64(x.shape[-1]))
-
-
-def _correction(draw: Draw, case: Case) -> Any:
-    return draw.option(0, 1, 2, 0.5)
-
-
-def _without_nan(x: Array) -> Array:
-    return np.where(np.isnan(x), 0, x)
-
-
-reduction("torch.sum", lambda x: x.sum(-1), accuracy=SUM, options=DTYPE, out_sets_dtype=True)
-reduction("torch.mean", _mean, accuracy=SUM, options=DTYPE, out_sets_dtype=True)
-reduction("torch.amax", lambda x: x.max(-1), NONEMPTY, accuracy=EXACT)
-reduction("torch.var", _variance, options={"correction": _correction})
+reduction("torch.sum", lambda x: x.sum(-1), accuracy=SUM, exempt_when=out_needs_dim, **TAKES_DTYPE)
+reduction("torch.nansum", lambda x: np.nansum(x, -1), accuracy=SUM, **TAKES_DTYPE)
+reduction("torch.mean", mean, accuracy=SUM, **TAKES_DTYPE)
+reduction("torch.nanmean", lambda x: mean(x, x == x), accuracy=SUM, **TAKES_DTYPE)
 reduction(
     "torch.prod",
     lambda x: x.prod(-1),
-    reduced_input(dims="one"),
-    accuracy=ACCUMULATING.but(degree=math.inf),
-    options=DTYPE,
-    out_sets_dtype=True,
+    reduced_input(dims="one", default="whole"),
+    accuracy=PRODUCT,
+    exempt_when=out_needs_dim,
+    **TAKES_DTYPE,
 )
+reduction(
+    "torch.logsumexp",
+    log_sum_exp,
+    reduced_input(default="required"),
+    accuracy=LOG_SUM,
+    aliases=["torch.special.logsumexp"],
+    operands=["input"],
+    int_to_float=True,
+    result=lambda dtype: dtype,
+)
+
+SPREAD = with_correction(reduced_input())
+reduction("torch.var", variance, SPREAD, operands=["input"], result=lambda dtype: dtype.real)
+reduction("torch.std", lambda x, **how: variance(x, **how) ** 0.5, SPREAD, operands=["input"], result=lambda d: d.real)
+reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD)
+reduction("torch.std_mean", lambda x, **how: (variance(x, **how) ** 0.5, mean(x)), SPREAD)
+
+
+def _mostly(value: bool) -> Any:
+    """Rows of one truth value with few exceptions, since a long row of anything else always has the same answer."""
+
+    def generate(draw: Draw) -> Case:
+        case = reduced_input()(draw)
+        x = case.tensors["input"]
+        if not draw.flag(0.4):
+            return case
+        exceptions = draw.permutation((x.numel,)).reshape(x.shape) < draw.integer(0, 2)
+        values = np.where(exceptions == value, np.zeros_like(x.array), np.where(x.array, x.array, True))
+        return case.with_tensors({"input": x.holding(values)})
+
+    return generate
+
+
+TRUTH: dict[str, Any] = {"accuracy": EXACT, "operands": ["input"], "result": lambda d: uint8 if d is uint8 else bool_}
+reduction("torch.all", lambda x: x.all(-1), _mostly(True), **TRUTH)
+reduction("torch.any", lambda x: x.any(-1), _mostly(False), **TRUTH)
+reduction(
+    "torch.count_nonzero",
+    lambda x: (x != 0).sum(-1),
+    reduced_input(keepdim=False),
+    accuracy=EXACT,
+    operands=["input"],
+    result=lambda _: int64,
+)
+
+
+def _xor_of_bits(x: Array, mode: int = 0) -> Any:
+    bits = (x if x.dtype.kind == "f" else x.astype(np.int64)).view(np.uint64)
+    # The bits of a NaN need not survive the upcast.
+    return np.ma.array(np.bitwise_xor.reduce(bits, -1), mask=np.isnan(x).any(-1))
+
+
+reduction(
+    "torch.hash_tensor",
+    _xor_of_bits,
+    reduced_input(nonempty=True, default="whole"),
+    accuracy=EXACT,
+    options={"mode": [0]},
+)
+
+
+def _norm_inputs(draw: Draw) -> Case:
+    if draw.flag(0.12):
+        # The SVD refuses non-finite values.
+        x = draw.tensor(draw.shape(2, 4, high=33), within=FINITE)
+        dim = OMIT if x.ndim == 2 and draw.flag() else draw.dims(x.ndim, min_size=2)[:2]
+        return args(input=x).options(p="nuc", dim=dim, keepdim=OMIT if dim is OMIT else draw.option(True, False))
+    p = draw.option("fro", *ORDERS)
+    # An infinite or negative order has no identity.
+    case = reduced_input(nonempty=p not in (OMIT, "fro") and not 0 <= p < math.inf)(draw)
+    dim = case.kwargs.get("dim")
+    if p in (OMIT, "fro") and isinstance(dim, tuple):
+        case = case.options(dim=dim[:2])
+    if dim is None:
+        # Without dim, keepdim is documented as ignored.
+        case = args(**case.args)
+    return case.options(p=p, dtype=WIDER_DTYPE["dtype"](draw, case))
+
+
+def _norm(x: Array, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    flat = rows(x, dim, keepdim)
+    if p != "nuc":
+        return p_norm(flat, 2 if p == "fro" else p)
+    matrices = flat.reshape(*flat.shape[:-1], *(x.shape[d] for d in sorted(axes(x, dim))))
+    return np.linalg.svd(matrices, compute_uv=False).sum(-1)
+
+
+def _accuracy_of_p(case: Case) -> Accuracy:
+    p = case.arguments.get("p", 2)
+    return NORMWISE if p == "nuc" else norm_accuracy(2 if p == "fro" else p)
+
+
+op("torch.norm", _norm_inputs, reference=_norm, accuracy=_accuracy_of_p, batch=unreduced, out_sets_dtype=True)
+
+
+def _dist_inputs(draw: Draw) -> Case:
+    p = draw.option(*ORDERS)
+    shape = draw.shape(low=int(p is not OMIT and not 0 <= p < math.inf))
+    x, other = draw.tensor(draw.broadcastable(shape)), draw.tensor(draw.broadcastable(shape), draw.partner_dtype())
+    return args(input=x, other=other).options(p=p)
+
+
+op(
+    "torch.dist",
+    _dist_inputs,
+    reference=lambda x, other, p=2: p_norm(np.ravel(x - other), p),
+    accuracy=lambda case: _accuracy_of_p(case).but(terms=_broadcast_count),
+    operands=["input", "other"],
+    result=lambda dtype: dtype.real,
+    dtypes=INEXACT,
+)
+
+
+def _broadcast_count(case: Case) -> int:
+    return math.prod(np.broadcast_shapes(*(spec.shape for spec in case.tensors.values())))
+
+
+def _sum_to_size_inputs(draw: Draw) -> Case:
+    x = draw.tensor(draw.shape())
+    return args(input=x, size=draw.broadcastable(x.shape, 0.9))
+
+
+def _sum_to_size(x: Array, size: tuple[int, ...]) -> Any:
+    padded = (1,) * (x.ndim - len(size)) + tuple(size)
+    return x.sum(tuple(d for d, length in enumerate(padded) if length == 1)).reshape(size)
+
+
+op("torch.Tensor.sum_to_size", _sum_to_size_inputs, reference=_sum_to_size, accuracy=SUM, aliasing=True)
