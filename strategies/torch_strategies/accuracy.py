@@ -17,6 +17,7 @@ class Accuracy:
     stepwise: the op is documented as a composition or as adding into its output, so every step rounds to the dtype.
     floor: the least scale of a normwise result, where the formula has a constant term (the 1 in `1 + erf`).
     input_scale: a normwise result is measured against the inputs' magnitude too.
+    masks: the tensors in which -inf means "leave out", so that it excuses nothing.
     terms: the most terms that one element sums, where that exceeds both the longest dim and inputs per output.
     """
 
@@ -28,6 +29,7 @@ class Accuracy:
     stepwise: bool = False
     floor: float = 0.0
     input_scale: bool = False
+    masks: tuple[str, ...] = ()
     terms: Callable[[Case], int] | None = None
 
     def but(self, **changes: Any) -> "Accuracy":

@@ -80,7 +80,7 @@ class Named:
 
 @dataclass(frozen=True)
 class Built:
-    """A module as an argument of another, such as `Built("torch.nn.Linear", (3, 4), {"bias": False})`."""
+    """An object of torch.nn, or a placeholder of torch.ones or torch.zeros, such as `Built("torch.nn.Linear", (3, 4), {"bias": False})`."""
 
     path: str
     args: tuple[Any, ...] = ()

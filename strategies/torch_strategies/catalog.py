@@ -19,11 +19,12 @@ _loading: list[str] = []
 class _Entry(Op):
     def __reduce_ex__(self, protocol: Any) -> Any:
         # Every process has the catalog, so an entry travels as its name.
-        return (_named, (self.name,)) if _entries.get(self.name) is self else super().__reduce_ex__(protocol)
+        return (registered, (self.name,)) if _entries.get(self.name) is self else super().__reduce_ex__(protocol)
 
 
-def _named(name: str) -> Op:
-    return catalog()[name]
+def registered(name: str) -> Op:
+    """The entry of that name, also while the catalog is still loading."""
+    return _entries.get(name) or catalog()[name]
 
 
 def op(name: str, inputs: str | Generator, *, options: Mapping[str, Option] | None = None, **facts: Any) -> Op:

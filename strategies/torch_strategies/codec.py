@@ -109,7 +109,7 @@ def _decode(data: Any) -> Any:
         case {"named": str(path)} if _NAMED.fullmatch(path):
             return Named(path)
         case {"built": str(path), "args": list(items), "kwargs": dict(named)} if re.fullmatch(
-            r"torch\.nn\.[A-Z]\w*", path
+            r"torch\.(nn\.[A-Z]\w*|ones|zeros)", path
         ):
             return Built(path, tuple(_decode(items)), {_name(key): _decode(value) for key, value in named.items()})
         case {"tuple": list(items)}:

@@ -65,6 +65,7 @@ class Op:
     int_to_float: bool | Callable[[Case], bool] = False
     promotes: Callable[[DType], DType] | None = None
     result: Callable[[DType], DType] | None = None
+    returns: Callable[[Case], DType | Sequence[DType | None]] | None = None
     identity: str | Callable[[Case], str] = ""
     referee: Callable[..., Any] | None = None
     defaults: Callable[[DType], dict[str, Any]] | None = None
@@ -72,7 +73,7 @@ class Op:
     # What its documentation allows.
     random: bool | Callable[[Case], bool] = False
     aliasing: bool = False
-    mutates: Sequence[str] = ()
+    mutates: Sequence[str] | Callable[[Case], Sequence[str]] = ()
     out_sets_dtype: bool = False
     host_result: bool = False
     refusals: Mapping[str, str] = field(default_factory=dict)
@@ -83,10 +84,13 @@ class Op:
     def draw(self, draw: Draw) -> Case:
         case = self.generate(draw)
         case.op, case.dtype = self.name, draw.dtype
-        return _sometimes_shared(draw, case) if draw.odd_layouts and not self.mutates else case
+        return _sometimes_shared(draw, case) if draw.odd_layouts and not self.mutated(case) else case
 
     def is_random(self, case: Case) -> bool:
         return _for_case(self.random, case)
+
+    def mutated(self, case: Case) -> list[str]:
+        return [name for name in _for_case(self.mutates, case) if name in case.tensors] if self.mutates else []
 
     def accuracy_of(self, case: Case) -> Accuracy:
         return _for_case(self.accuracy, case)

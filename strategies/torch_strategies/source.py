@@ -119,7 +119,8 @@ def call_source(
     template = op.template(case) if callable(op.template) else op.template
     state = ", ".join([f"{key!r}: {literal(spec, variable(key), rename)}" for key, spec in case.state.items()])
     if template and not function:
-        return template.format(**sources, arguments=", ".join(arguments), state=f"{{{state}}}")
+        module = f"(lambda *a, **k: torch.func.functional_call(module, {{{state}}}, a, k))" if state else "module"
+        return template.format(**sources, arguments=", ".join(arguments), state=f"{{{state}}}", module=module)
     if op.kind == "module" and not function:
         if not state:
             return f"module({', '.join(arguments)})"

@@ -11,7 +11,7 @@ from .layout import Layout
 from .style import GRAIN
 from .value import Recipe
 
-ASPECTS = ("abs", "real", "imag", "dtype", "kind", "ndim", "numel", "layout", "len")
+ASPECTS = ("abs", "real", "imag", "nonzero", "dtype", "kind", "ndim", "numel", "layout", "len")
 _SIZE = re.compile(r"size\[(-?\d)\]")
 
 
@@ -76,4 +76,6 @@ def measure(subject: Any, aspect: str = "") -> Any:
     if not aspect or not isinstance(values, (*SCALARS, np.ndarray)):
         return values
     numbers = np.asarray(values)
+    if aspect == "nonzero":
+        return numbers[numbers != 0]
     return getattr(np, aspect)(numbers.astype(np.result_type(numbers, np.float64)))

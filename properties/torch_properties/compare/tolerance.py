@@ -70,7 +70,8 @@ class Tolerance:
             lost = ~np.isfinite(got) | ~np.isfinite(expected) | (got == 0) | (expected == 0)
             excused = excused | (lost & self._leaves_range(float16, degree))
         if complex_ or (self.gradient and not self.pointwise):
-            return excused | self._over_inputs(lambda array: ~np.isfinite(array))
+            affected = complex_ or ~np.isfinite(got) | ~np.isfinite(expected)
+            return excused | (affected & self._over_inputs(lambda array: ~np.isfinite(array)))
         if degree >= 2 and not self.gradient:
             # Whether inf - inf comes up depends on the order of the terms.
             return excused | (self._over_inputs(np.isinf) & ~np.isfinite(got) & ~np.isfinite(expected))

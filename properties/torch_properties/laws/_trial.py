@@ -87,7 +87,7 @@ class Trial:
     ) -> str:
         """Source for the call, in the form that is compared. What it mutates is copied first and ends the result."""
         case = case or self.case
-        mutated = [name for name in self.op.mutates if name in case.tensors]
+        mutated = self.op.mutated(case)
         if not mutated:
             return self.observed(self.bare_call(rename, case, device, function), rename, case, device)
         fresh = {name: f"{name}_after" for name in mutated}

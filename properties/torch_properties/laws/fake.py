@@ -18,7 +18,7 @@ def check(trial: Trial) -> None:
     mode, specs = trial.setup["mode"], trial.case.tensors
     real = trial.leaves(trial.baseline("real", trial.bare_call()))
     # An op may have resized or changed what it mutates, so those are made again.
-    for name in set(trial.op.mutates) & set(specs):
+    for name in trial.op.mutated(trial.case):
         trial.bind(name, specs[name])
     if mode == "meta":
         call = trial.bare_call(

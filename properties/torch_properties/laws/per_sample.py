@@ -31,7 +31,7 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     if not 0 < case.tensors[name].shape[dim] <= MOST_SAMPLES:
         return None
     # ExpandedWeights wraps a plain call of the module, so a call that is written another way is left to vmap.
-    plain = not (op.template(case) if callable(op.template) else op.template)
+    plain = "{state}" not in (op.template(case) if callable(op.template) else op.template)
     return with_setup(
         case,
         grad=tuple(name for name in batch.dims if case.tensors[name].differentiable),

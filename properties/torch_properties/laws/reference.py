@@ -7,7 +7,7 @@ import numpy as np
 from torch_strategies.capability import Capabilities
 from torch_strategies.case import Case
 from torch_strategies.draw import Draw
-from torch_strategies.dtype import float64
+from torch_strategies.dtype import DType, float64
 from torch_strategies.entry import Op
 from torch_strategies.source import observed_source
 
@@ -25,6 +25,14 @@ def applies(op: Op, has: Capabilities) -> bool:
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     return case if target.op.reference or is_narrow(draw.dtype) else None
+
+
+def _due_dtype(trial: Trial, index: int) -> DType | None:
+    op, promoted = trial.op, trial.op.compute_dtype(trial.case)
+    if op.returns:
+        declared = op.returns(trial.case)
+        return declared if isinstance(declared, DType) else declared[index]
+    return op.result(promoted) if op.result and promoted else None
 
 
 def check(trial: Trial) -> None:
@@ -48,13 +56,9 @@ def check(trial: Trial) -> None:
     if len(parts) != len(results):
         return wrong_structure(trial, got, "the result", len(parts), len(results))
     for index, (leaf, result) in enumerate(zip(parts, results, strict=True)):
-        if op.result and oracle.promoted and leaf.is_tensor:
-            due = op.result(oracle.promoted)
-            if not trial.require(
-                f"got{leaf.path}.dtype == {due}",
-                "promotion",
-                f"the result has dtype {leaf.dtype}, but should have {due}",
-            ):
+        if leaf.is_tensor and (due := _due_dtype(trial, index)):
+            message = f"the result has dtype {leaf.dtype}, but should have {due}"
+            if not trial.require(f"got{leaf.path}.dtype == {due}", "promotion", message):
                 continue
         comparison = Comparison(trial, got, leaf, "the result")
         if np.ma.is_masked(result) and result.shape == leaf.shape:

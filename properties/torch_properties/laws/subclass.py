@@ -29,7 +29,9 @@ def _subsets(trial: Trial) -> list[list[str]]:
     names = [name for name, spec in trial.case.tensors.items() if not spec.host]
     picks = trial.setup["picks"] if len(names) > EXHAUSTIVE else sorted(range(1, 2 ** len(names)), key=int.bit_count)
     # What the op is documented to write into must be a subclass too, or the caller would be the one at fault.
-    return [[n for bit, n in enumerate(names) if pick >> bit & 1 or n in trial.op.mutates] for pick in picks]
+    return [
+        [n for bit, n in enumerate(names) if pick >> bit & 1 or n in trial.op.mutated(trial.case)] for pick in picks
+    ]
 
 
 def _stays_wrapped(trial: Trial, got: str, wrapped: list[str]) -> None:

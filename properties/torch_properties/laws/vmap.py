@@ -23,9 +23,7 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
         case = case.with_tensors({names[0]: first.holding(first.array[0], layout=PLAIN)})
         return with_setup(case, batched=(names[0],), places=[0], count=first.shape[0], out_dim=0, short=True)
     # What the op writes into has to be batched if anything is.
-    batched = tuple(
-        dict.fromkeys([*draw.subset(names, min_size=1), *(name for name in names if name in target.op.mutates)])
-    )
+    batched = tuple(dict.fromkeys([*draw.subset(names, min_size=1), *target.op.mutated(case)]))
     places = [draw.integer(0, 5) for _ in batched]
     return with_setup(
         case, batched=batched, places=places, count=draw.choice([2, 3, 1]), out_dim=draw.choice([0, 0, -1])
