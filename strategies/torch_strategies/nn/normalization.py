@@ -1,0 +1,141 @@
+"""Normalization modules."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..case import OMIT, Case, args
+from ..draw import Draw
+from ..dtype import FLOATS, Array
+from ..entry import Batch, Generator, leading
+from ..ops._normalization import (
+    EPSILONS,
+    MOMENTA,
+    RUNNING,
+    STANDARDIZED,
+    channel_norm,
+    grouped_inputs,
+    local_inputs,
+    running,
+    trailing_inputs,
+    updatable,
+    with_spread,
+)
+from ._functional import wrapping
+from ._module import built, module
+
+
+def _bias_needs_weight(inputs: Generator) -> Generator:
+    def generate(draw: Draw) -> Case:
+        case = inputs(draw)
+        if "weight" not in case.kwargs:
+            case.kwargs.pop("bias", None)
+        return case
+
+    return generate
+
+
+def _unless_default(draw: Draw, value: bool, default: bool = True) -> Any:
+    return draw.maybe(value) if value == default else value
+
+
+def _trailing_init(draw: Draw, call: Case) -> dict[str, Any]:
+    shape = call.args["normalized_shape"]
+    return {
+        "normalized_shape": shape[0] if len(shape) == 1 and draw.flag() else shape,
+        "elementwise_affine": _unless_default(draw, "weight" in call.kwargs),
+    }
+
+
+def _group_init(draw: Draw, call: Case) -> dict[str, Any]:
+    return {
+        "num_channels": call.args["input"].shape[1],
+        "affine": _unless_default(draw, "weight" in call.kwargs),
+        "bias": _unless_default(draw, "bias" in call.kwargs),
+    }
+
+
+wrapping(
+    "LayerNorm",
+    "layer_norm",
+    inputs=_bias_needs_weight(trailing_inputs),
+    init=lambda draw, call: _trailing_init(draw, call) | {"bias": _unless_default(draw, "bias" in call.kwargs)},
+)
+wrapping("RMSNorm", "rms_norm", init=_trailing_init)
+wrapping("GroupNorm", "group_norm", inputs=_bias_needs_weight(grouped_inputs), init=_group_init)
+wrapping("LocalResponseNorm", "local_response_norm")
+# It has no documentation of its own, and its arguments are those of LocalResponseNorm.
+wrapping("CrossMapLRN2d", "local_response_norm", inputs=partial(local_inputs, min_rank=4, max_rank=4))
+
+
+def _channel_norm_case(ranks: tuple[int, int], per_sample: bool, lazy: bool, draw: Draw) -> Case:
+    # Instance norms have no parameters or running statistics by default, unless they are lazy.
+    default = lazy or not per_sample
+    affine, bias, tracks, training = not draw.flag(0.3), not draw.flag(0.2), not draw.flag(0.35), not draw.flag(0.4)
+    shape = draw.shape(*ranks)
+    shape = with_spread(shape, per_sample) if training or not tracks else shape
+    channels = shape[1]
+    state: dict[str, Any] = {name: draw.tensor((channels,)) for name in ("weight", "bias")[: affine * (1 + bias)]}
+    if tracks:
+        state |= running(draw, channels) | {"num_batches_tracked": updatable(draw, draw.indices((), 0, 5))}
+    init = {
+        "num_features": OMIT if lazy else channels,
+        "eps": draw.option(*EPSILONS),
+        "momentum": draw.option(*MOMENTA, None),
+        "affine": _unless_default(draw, affine, default),
+        "track_running_stats": _unless_default(draw, tracks, default),
+        "bias": _unless_default(draw, bias),
+    }
+    x = draw.tensor(shape[1:] if per_sample and draw.flag(0.25) else shape)
+    return replace(built(draw, args(input=x), init, state), training=training)
+
+
+def _channel_norm(rank: int, per_sample: bool, module: Any, x: Array) -> tuple[Array, ...]:
+    state, momentum = dict(module.state), module.init.get("momentum", 0.1)
+    counted = [state.pop("num_batches_tracked") + (module.training and not per_sample)] if RUNNING[0] in state else []
+    if momentum is None:
+        # Batch norms document a cumulative average. Instance norms count no batches, and keep their statistics.
+        momentum = 1 / counted[0] if counted and not per_sample else 0
+    unbatched = per_sample and x.ndim < rank
+    result, *kept = channel_norm(
+        x[None] if unbatched else x,
+        **state,
+        training=module.training or not counted,
+        momentum=momentum,
+        eps=module.init.get("eps", 1e-5),
+        per_sample=per_sample,
+    )
+    return result[0] if unbatched else result, *kept, *counted
+
+
+def _untracked_samples(rank: int, case: Case) -> Batch | None:
+    return None if RUNNING[0] in case.state else leading("input", min_rank=rank, optional=True)(case)
+
+
+def _lazy_call(case: Case) -> str:
+    """A first call, on ones, lets the module find its size."""
+    first = f"module(torch.ones({tuple(size if dim == 1 else max(size, 2) for dim, size in enumerate(case.args['input'].shape))}))"
+    return f"({first}, torch.func.functional_call(module, {{state}}, ({{input}},)))[1]"
+
+
+def _channel_module(name: str, ranks: tuple[int, int]) -> None:
+    per_sample, lazy = "Instance" in name, name.startswith("Lazy")
+    module(
+        f"torch.nn.{name}",
+        partial(_channel_norm_case, ranks, per_sample, lazy),
+        reference=partial(_channel_norm, ranks[1], per_sample),
+        accuracy=STANDARDIZED,
+        mutates=(*RUNNING, "num_batches_tracked"),
+        batch=partial(_untracked_samples, ranks[1]) if per_sample else None,
+        template=_lazy_call if lazy else "",
+        dtypes=FLOATS,
+        cost=3 if lazy else 2,
+    )
+
+
+for _lazy in ("", "Lazy"):
+    for _dims in (1, 2, 3):
+        _channel_module(f"{_lazy}BatchNorm{_dims}d", (2 if _dims == 1 else _dims + 2, _dims + 2))
+        _channel_module(f"{_lazy}InstanceNorm{_dims}d", (_dims + 2, _dims + 2))
+# Without a process group it normalizes its own batch.
+_channel_module("SyncBatchNorm", (2, 5))
