@@ -6,6 +6,7 @@ from ..accuracy import ACCUMULATING
 from ..case import OMIT, Case, args
 from ..draw import Draw
 from ..entry import leading
+from ..ops._elementwise import TENSOR, operands
 from ..ops._layers import log_softmax
 from ._functional import wrapping
 from ._module import built, module
@@ -18,13 +19,17 @@ for _name in (
 wrapping("LeakyReLU", "leaky_relu")
 wrapping("RReLU", "rrelu", mode="training")
 for _name, _function in {"Softmax": "softmax", "Softmin": "softmin", "LogSoftmax": "log_softmax"}.items():
-    wrapping(_name, _function, init=lambda draw, call: {"dtype": OMIT})
+    wrapping(_name, _function, without=["dtype"])
 
 
-def _distinct_bounds(draw: Draw, call: Case) -> dict[str, float]:
+def _distinct_bounds(draw: Draw) -> Case:
     """Unlike the function, the module wants max_val above min_val."""
-    low, high = call.kwargs.get("min_val", -1), call.kwargs.get("max_val", 1)
-    return {"min_val": 0, "max_val": 2} if low == high else {}
+    low, high = draw.choice(
+        [(0, 3), (1, 6)]
+        + [(OMIT, OMIT), (-2, OMIT)] * (draw.dtype.min < 0)
+        + [(-0.25, 0.5), (OMIT, np.inf)] * draw.dtype.inexact
+    )
+    return operands({"input": TENSOR})(draw).options(min_val=low, max_val=high)
 
 
 def _prelu_inputs(draw: Draw) -> Case:
@@ -32,12 +37,15 @@ def _prelu_inputs(draw: Draw) -> Case:
     return args(input=x, weight=draw.tensor(draw.choice([x.shape[1:2] or (1,), (1,)])))
 
 
-wrapping("Hardtanh", "hardtanh", init=_distinct_bounds)
+wrapping("Hardtanh", "hardtanh", inputs=_distinct_bounds)
 wrapping(
     "PReLU",
     "prelu",
     inputs=_prelu_inputs,
-    init=lambda draw, call: {"num_parameters": call.args["weight"].numel, "init": draw.option(0.1, -1.0)},
+    own={
+        "num_parameters": lambda draw, call: call.args["weight"].numel,
+        "init": lambda draw, call: draw.option(0.1, -1.0),
+    },
 )
 module(
     "torch.nn.Softmax2d",

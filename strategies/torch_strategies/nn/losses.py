@@ -11,7 +11,6 @@ from ..case import OMIT, Case, args
 from ..catalog import _entries, leave_out
 from ..draw import Draw
 from ..dtype import FLOATS, Array
-from ..entry import Generator
 from ..ops._layers import F, log_softmax
 from ..ops._loss import FORMULA
 from ._functional import wrapping
@@ -22,19 +21,8 @@ _TWO_INPUTS = ("input1", "input2", "target")
 _TRIPLET = ("anchor", "positive", "negative")
 
 
-def _unweighted(function: str) -> Generator:
-    """These modules lack their function's `weight`."""
-
-    def generate(draw: Draw) -> Case:
-        case = _entries[F + function].generate(draw)
-        case.kwargs.pop("weight", None)
-        return case
-
-    return generate
-
-
 for _name, _function in {"L1Loss": "l1_loss", "MSELoss": "mse_loss", "HuberLoss": "huber_loss"}.items():
-    wrapping(_name, _function, _PAIR, inputs=_unweighted(_function))
+    wrapping(_name, _function, _PAIR, without=["weight"])
 for _name, _function in {
     "BCELoss": "binary_cross_entropy",
     "BCEWithLogitsLoss": "binary_cross_entropy_with_logits",
@@ -49,7 +37,7 @@ for _name, _function in {
     "SmoothL1Loss": "smooth_l1_loss",
     "SoftMarginLoss": "soft_margin_loss",
 }.items():
-    wrapping(_name, _function, _PAIR)
+    wrapping(_name, _function, _PAIR, given=["weight", "pos_weight"])
 wrapping("GaussianNLLLoss", "gaussian_nll_loss", (*_PAIR, "var"))
 wrapping("CTCLoss", "ctc_loss", ("log_probs", "targets", "input_lengths", "target_lengths"))
 wrapping("CosineEmbeddingLoss", "cosine_embedding_loss", _TWO_INPUTS)
@@ -83,11 +71,17 @@ def _linear_cross_entropy(module: Any, x: Array, target: Array) -> Any:
     matrix = state.pop("linear.weight").reshape(*outputs, options.pop("in_features"))
     bias = state.pop("linear.bias").reshape(outputs) if options.pop("bias") else 0
     assert _LINEAR.reference is not None
-    return _LINEAR.reference(x, matrix, target, linear_bias=bias, **options, **state)
+    return _LINEAR.reference(x, matrix, target, linear_bias=bias, **options | state)
 
 
 wrapping(
-    "LinearCrossEntropyLoss", "linear_cross_entropy", _PAIR, inputs=_flat_linear_inputs, reference=_linear_cross_entropy
+    "LinearCrossEntropyLoss",
+    "linear_cross_entropy",
+    _PAIR,
+    inputs=_flat_linear_inputs,
+    given=["weight"],
+    functional=None,
+    reference=_linear_cross_entropy,
 )
 
 

@@ -1,5 +1,6 @@
 """Normalization modules."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,12 +26,15 @@ from ._functional import wrapping
 from ._module import built, module
 
 
-def _bias_needs_weight(inputs: Generator) -> Generator:
+def _as_in_module(inputs: Generator) -> Generator:
+    """A module has no bias without a weight, and takes an int for a normalized_shape of one dim."""
+
     def generate(draw: Draw) -> Case:
         case = inputs(draw)
         if "weight" not in case.kwargs:
             case.kwargs.pop("bias", None)
-        return case
+        shape = case.args.get("normalized_shape", ())
+        return case.with_argument("normalized_shape", shape[0]) if len(shape) == 1 and draw.flag() else case
 
     return generate
 
@@ -39,30 +43,32 @@ def _unless_default(draw: Draw, value: bool, default: bool = True) -> Any:
     return draw.maybe(value) if value == default else value
 
 
-def _trailing_init(draw: Draw, call: Case) -> dict[str, Any]:
-    shape = call.args["normalized_shape"]
-    return {
-        "normalized_shape": shape[0] if len(shape) == 1 and draw.flag() else shape,
-        "elementwise_affine": _unless_default(draw, "weight" in call.kwargs),
-    }
+def _has(parameter: str) -> Callable[[Draw, Case], Any]:
+    return lambda draw, call: _unless_default(draw, parameter in call.kwargs)
 
 
-def _group_init(draw: Draw, call: Case) -> dict[str, Any]:
-    return {
-        "num_channels": call.args["input"].shape[1],
-        "affine": _unless_default(draw, "weight" in call.kwargs),
-        "bias": _unless_default(draw, "bias" in call.kwargs),
-    }
-
-
+_TRAILING: dict[str, Any] = {
+    "inputs": _as_in_module(trailing_inputs),
+    "converts": {"normalized_shape": lambda shape: (shape,) if isinstance(shape, int) else shape},
+}
+wrapping("LayerNorm", "layer_norm", own={"elementwise_affine": _has("weight"), "bias": _has("bias")}, **_TRAILING)
 wrapping(
-    "LayerNorm",
-    "layer_norm",
-    inputs=_bias_needs_weight(trailing_inputs),
-    init=lambda draw, call: _trailing_init(draw, call) | {"bias": _unless_default(draw, "bias" in call.kwargs)},
+    "RMSNorm",
+    "rms_norm",
+    without=["bias"],
+    own={"elementwise_affine": _has("weight")},
+    **_TRAILING,
 )
-wrapping("RMSNorm", "rms_norm", init=_trailing_init)
-wrapping("GroupNorm", "group_norm", inputs=_bias_needs_weight(grouped_inputs), init=_group_init)
+wrapping(
+    "GroupNorm",
+    "group_norm",
+    inputs=_as_in_module(grouped_inputs),
+    own={
+        "num_channels": lambda draw, call: call.args["input"].shape[1],
+        "affine": _has("weight"),
+        "bias": _has("bias"),
+    },
+)
 wrapping("LocalResponseNorm", "local_response_norm")
 # It has no documentation of its own, and its arguments are those of LocalResponseNorm.
 wrapping("CrossMapLRN2d", "local_response_norm", inputs=partial(local_inputs, min_rank=4, max_rank=4))
@@ -112,10 +118,7 @@ def _untracked_samples(rank: int, case: Case) -> Batch | None:
     return None if RUNNING[0] in case.state else leading("input", min_rank=rank, optional=True)(case)
 
 
-def _lazy_call(case: Case) -> str:
-    """A first call, on ones, lets the module find its size."""
-    first = f"module(torch.ones({tuple(size if dim == 1 else max(size, 2) for dim, size in enumerate(case.args['input'].shape))}))"
-    return f"({first}, torch.func.functional_call(module, {{state}}, ({{input}},)))[1]"
+_LAZY_CALL = "(module.initialize_parameters({input}), torch.func.functional_call(module, {state}, ({input},)))[1]"
 
 
 def _channel_module(name: str, ranks: tuple[int, int]) -> None:
@@ -127,7 +130,7 @@ def _channel_module(name: str, ranks: tuple[int, int]) -> None:
         accuracy=STANDARDIZED,
         mutates=(*RUNNING, "num_batches_tracked"),
         batch=partial(_untracked_samples, ranks[1]) if per_sample else None,
-        template=_lazy_call if lazy else "",
+        template=_LAZY_CALL if lazy else "",
         dtypes=FLOATS,
         cost=3 if lazy else 2,
     )

@@ -13,7 +13,7 @@ from ..dtype import FLOATS, Array
 from ..entry import leading
 from ._elementwise import TENSOR, operands, unary
 from ._layers import F, log_softmax, per_channel, softplus
-from ._reduction import other_than_dim, wider_dtype
+from ._reduction import DTYPE, converted, other_than_dim
 
 # Formulas such as x * (1 + erf) / 2 and x - tanh(x) are accurate relative to x.
 _RELATIVE_TO_INPUT = ELEMENTWISE.but(input_scale=True)
@@ -162,7 +162,7 @@ op(
     _glu_inputs,
     reference=_glu,
     accuracy=ELEMENTWISE.but(degree=2),
-    batch=lambda case: other_than_dim(case.options(dim=case.kwargs.get("dim", -1))),
+    batch=other_than_dim,
 )
 
 
@@ -172,10 +172,10 @@ def _along_dim(draw: Draw) -> Case:
 
 
 def _log_softmax(x: Array, dim: int, dtype: Any = None) -> Array:
-    return log_softmax(x, dim)
+    return log_softmax(converted(x, dtype), dim)
 
 
-_SOFTMAX: dict[str, Any] = {"options": {"dtype": wider_dtype}, "batch": other_than_dim, "dtypes": FLOATS}
+_SOFTMAX: dict[str, Any] = {"options": DTYPE, "batch": other_than_dim, "dtypes": FLOATS}
 _QUOTIENT = ACCUMULATING.but(degree=0)
 # The logarithm of a sum that is at least 1 is accurate relative to 1.
 _LOGARITHM = _QUOTIENT.but(floor=1.0)
@@ -183,7 +183,7 @@ for _namespace in ("torch.", F):
     op(
         _namespace + "softmax",
         _along_dim,
-        reference=lambda x, dim, dtype=None: np.exp(log_softmax(x, dim)),
+        reference=lambda x, dim, dtype=None: np.exp(_log_softmax(x, dim, dtype)),
         accuracy=_QUOTIENT,
         **_SOFTMAX,
     )
@@ -191,7 +191,7 @@ for _namespace in ("torch.", F):
 op(
     F + "softmin",
     _along_dim,
-    reference=lambda x, dim, dtype=None: np.exp(log_softmax(-x, dim)),
+    reference=lambda x, dim, dtype=None: np.exp(_log_softmax(-x, dim, dtype)),
     accuracy=_QUOTIENT,
     **_SOFTMAX,
 )

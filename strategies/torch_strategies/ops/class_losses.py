@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..accuracy import ACCUMULATING
-from ..case import OMIT, Case, args
+from ..case import OMIT, Built, Case, args
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import Array, int32, int64
@@ -53,6 +53,22 @@ def _linear_inputs(draw: Draw) -> Case:
     return replace(targets, args=linear | targets.args).options(linear_bias=draw.maybe(draw.tensor(outputs)))
 
 
+def _chunking(draw: Draw, case: Case) -> Any:
+    chunks = draw.choice([{}, {"batch_chunk_size": 2, "chunking_method": None}, {"chunking_method": "aspect_ratio"}])
+    # A second backward pass is refused unless it is allowed here.
+    fields = {
+        **chunks,
+        "acc_policy": draw.choice(["auto", "accurate", "balanced", "compact"]),
+        "allow_retain_graph": True,
+    }
+    return draw.maybe(Built("torch.nn.LinearCrossEntropyOptions", kwargs=fields))
+
+
+def _chunked_limits(law: str, case: Case) -> str | None:
+    limited = "options" in case.kwargs and law in ("forward_ad", "second_order", "per_sample")
+    return "the chunked path is documented to support only a plain backward pass" if limited else None
+
+
 def _linear_cross_entropy(
     x: Array, matrix: Array, target: Array, linear_bias: Any = 0, options: Any = None, **rest: Any
 ) -> Any:
@@ -65,8 +81,9 @@ loss(
     "linear_cross_entropy",
     _linear_inputs,
     _linear_cross_entropy,
-    options=_SMOOTHING,
+    options=_SMOOTHING | {"options": _chunking},
     deprecated=False,
+    exempt_when=_chunked_limits,
     accuracy=FORMULA.but(degree=3),
     batch=unreduced("input", "target", min_rank=2),
     cost=2,

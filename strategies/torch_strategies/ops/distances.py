@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 
 from ..accuracy import ACCUMULATING, Accuracy
-from ..case import OMIT, Case, Named, args
+from ..case import OMIT, Built, Case, Named, args
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import INEXACT, Array
 from ..entry import Batch
-from ._layers import F, norm_degree, p_norm
+from ._layers import F
 from ._loss import FORMULA, loss, signs, unreduced
+from ._reduction import norm_accuracy, p_norm, rows
 
 _ORDERS = (1.0, 3.0, 2.0, 0.5, math.inf, 1.5)
 
 
 def _of_order(accuracy: Accuracy) -> Any:
-    return lambda case: accuracy.but(degree=norm_degree(case.kwargs.get("p", 2)))
+    return lambda case: accuracy.but(degree=norm_accuracy(case.kwargs.get("p", 2)).degree)
 
 
 def _vectors(draw: Draw, p: Any, min_rank: int = 1, max_rank: int = 5) -> tuple[int, ...]:
@@ -36,7 +37,7 @@ def _cosine_inputs(draw: Draw) -> Case:
 
 
 def _cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) -> Array:
-    a, b = (x / np.maximum(p_norm(x, 2, dim, keepdims=True), eps) for x in np.broadcast_arrays(x1, x2))
+    a, b = (x / np.maximum(p_norm(rows(x, dim, keepdim=True)), eps) for x in np.broadcast_arrays(x1, x2))
     return np.asarray((a * b).sum(dim))
 
 
@@ -64,18 +65,18 @@ def _pairwise_inputs(draw: Draw) -> Case:
 
 
 def _distance(x1: Array, x2: Array, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Array:
-    return p_norm(x1 - x2 + eps, p, keepdims=keepdim)
+    return np.asarray(p_norm(rows(x1 - x2 + eps, -1, keepdim), p))
 
 
 def _pdist_inputs(draw: Draw) -> Case:
     features = draw.size()
-    rows = draw.size(high=max(2, math.isqrt(20_000 // max(features, 1))))
-    return args(input=draw.tensor((rows, features))).options(p=draw.option(*_ORDERS, 0.0))
+    count = draw.size(high=max(2, math.isqrt(20_000 // max(features, 1))))
+    return args(input=draw.tensor((count, features))).options(p=draw.option(*_ORDERS, 0.0))
 
 
 def _pdist(x: Array, p: float = 2.0) -> Array:
     first, second = np.triu_indices(len(x), 1)
-    return p_norm(x[first] - x[second], p)
+    return np.asarray(p_norm(x[first] - x[second], p))
 
 
 op(
@@ -136,11 +137,14 @@ loss(
     accuracy=_of_order(FORMULA),
     batch=_TRIPLET_ROWS,
 )
+_DISTANCES = [Built("torch.nn.PairwiseDistance", kwargs={"p": 1.0, "eps": 0.5}), Named("torch.pairwise_distance"), None]
 loss(
     "triplet_margin_with_distance_loss",
     _triplet_inputs,
-    lambda *triplet, distance_function=None, **options: _triplet(*triplet, **options),
-    options=_TRIPLET_OPTIONS | {"distance_function": [Named("torch.pairwise_distance"), None]},
+    lambda *triplet, distance_function=None, **options: _triplet(
+        *triplet, **options, **getattr(distance_function, "kwargs", {})
+    ),
+    options=_TRIPLET_OPTIONS | {"distance_function": _DISTANCES},
     deprecated=False,
     batch=_TRIPLET_ROWS,
 )

@@ -1,6 +1,7 @@
 """Losses of each element alone: regression, likelihoods and margins."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _MARGINS = [0.5, 2.0, 0.0, -0.5]
 _DIFFERENCE = FORMULA.but(floor=0.0)
 
 
-def _pair(input: dict[str, Any] = {}, target: dict[str, Any] = {}) -> Generator:
+def _pair(input: Mapping[str, Any] = {}, target: Mapping[str, Any] = {}) -> Generator:
     """An input and a target of one shape, each drawn with its own keywords."""
 
     def generate(draw: Draw) -> Case:

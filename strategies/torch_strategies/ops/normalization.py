@@ -12,7 +12,7 @@ from ..draw import Draw
 from ..dtype import FLOATS, Array
 from ..entry import Batch, leading
 from ..layout import Shape
-from ._layers import F, norm_degree, p_norm, per_channel
+from ._layers import F, per_channel
 from ._normalization import (
     EPSILONS,
     LOCAL,
@@ -32,7 +32,7 @@ from ._normalization import (
     trailing_inputs,
     with_spread,
 )
-from ._reduction import axes, other_than_dim
+from ._reduction import norm_accuracy, other_than_dim, p_norm, rows
 
 
 def _channel_inputs(draw: Draw, mode: str, per_sample: bool) -> Case:
@@ -218,14 +218,14 @@ def _normalize_inputs(draw: Draw) -> Case:
 
 
 def _normalize(x: Array, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Array:
-    return np.asarray(x / np.maximum(p_norm(x, p, axes(x, dim), keepdims=True), eps))
+    return np.asarray(x / np.maximum(p_norm(rows(x, dim, keepdim=True), p), eps))
 
 
 op(
     F + "normalize",
     _normalize_inputs,
     reference=_normalize,
-    accuracy=lambda case: ACCUMULATING.but(degree=norm_degree(case.kwargs.get("p", 2)), stepwise=True),
+    accuracy=lambda case: norm_accuracy(case.kwargs.get("p", 2)).but(stepwise=True),
     batch=lambda case: other_than_dim(case.options(dim=case.kwargs.get("dim", 1))),
 )
 leave_out(
