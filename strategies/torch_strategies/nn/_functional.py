@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..case import Built, Case, TensorSpec
-from ..catalog import _entries
+from ..catalog import registered
 from ..draw import Draw
 from ..entry import Generator, Op
 from ..source import call_source
@@ -37,7 +37,7 @@ def wrapping(
     converts: how a constructor argument becomes the function's.
     mode: the argument that follows `training`.
     """
-    entry = _entries[f"torch.nn.functional.{function}"]
+    entry = registered(f"torch.nn.functional.{function}")
 
     def generate(draw: Draw) -> Case:
         call = (inputs or entry.generate)(draw)

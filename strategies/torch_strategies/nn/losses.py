@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..case import OMIT, Case, args
-from ..catalog import _entries, leave_out
+from ..catalog import leave_out, registered
 from ..draw import Draw
 from ..dtype import FLOATS, Array
 from ..ops._layers import F, log_softmax
@@ -48,7 +48,7 @@ wrapping("CosineSimilarity", "cosine_similarity", ("x1", "x2"))
 wrapping("PairwiseDistance", "pairwise_distance", ("x1", "x2"))
 leave_out("a deprecated name for NLLLoss", "torch.nn.NLLLoss2d")
 
-_LINEAR = _entries[F + "linear_cross_entropy"]
+_LINEAR = registered(F + "linear_cross_entropy")
 
 
 def _flat_linear_inputs(draw: Draw) -> Case:
@@ -59,7 +59,7 @@ def _flat_linear_inputs(draw: Draw) -> Case:
     rows = classes * math.prod(outputs)
     linear = {
         "linear.weight": replace(matrix, shape=(rows, features)),
-        "linear.bias": bias and replace(bias, shape=(rows,)),
+        "linear.bias": replace(bias, shape=(rows,)) if bias else OMIT,
     }
     sizes = {"in_features": features, "num_classes": classes, "out_features": tuple(outputs) or OMIT}
     return args(**given, **linear, **sizes, bias=bias is not None)

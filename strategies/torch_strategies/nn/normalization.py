@@ -7,7 +7,7 @@ from typing import Any
 
 from ..case import OMIT, Case, args
 from ..draw import Draw
-from ..dtype import FLOATS, Array
+from ..dtype import FLOATS, Array, float64
 from ..entry import Batch, Generator, leading
 from ..ops._normalization import (
     EPSILONS,
@@ -47,14 +47,26 @@ def _has(parameter: str) -> Callable[[Draw, Case], Any]:
     return lambda draw, call: _unless_default(draw, parameter in call.kwargs)
 
 
+def _rms_inputs(draw: Draw) -> Case:
+    """The default eps depends on the dtype, so only in float64 can one module be compared across dtypes."""
+    case = _as_in_module(trailing_inputs)(draw)
+    return case if draw.dtype is float64 or "eps" in case.kwargs else case.options(eps=1e-6)
+
+
 _TRAILING: dict[str, Any] = {
-    "inputs": _as_in_module(trailing_inputs),
     "converts": {"normalized_shape": lambda shape: (shape,) if isinstance(shape, int) else shape},
 }
-wrapping("LayerNorm", "layer_norm", own={"elementwise_affine": _has("weight"), "bias": _has("bias")}, **_TRAILING)
+wrapping(
+    "LayerNorm",
+    "layer_norm",
+    inputs=_as_in_module(trailing_inputs),
+    own={"elementwise_affine": _has("weight"), "bias": _has("bias")},
+    **_TRAILING,
+)
 wrapping(
     "RMSNorm",
     "rms_norm",
+    inputs=_rms_inputs,
     without=["bias"],
     own={"elementwise_affine": _has("weight")},
     **_TRAILING,
@@ -118,7 +130,7 @@ def _untracked_samples(rank: int, case: Case) -> Batch | None:
     return None if RUNNING[0] in case.state else leading("input", min_rank=rank, optional=True)(case)
 
 
-_LAZY_CALL = "(module.initialize_parameters({input}), torch.func.functional_call(module, {state}, ({input},)))[1]"
+_LAZY_CALL = "(module.initialize_parameters({input}), {module}({input}))[1]"
 
 
 def _channel_module(name: str, ranks: tuple[int, int]) -> None:

@@ -9,7 +9,7 @@ from ..accuracy import ACCUMULATING
 from ..case import Case, args
 from ..catalog import leave_out, op
 from ..draw import Draw
-from ..dtype import FLOATS, Array
+from ..dtype import FLOATS, Array, float64
 from ..entry import Batch, leading
 from ..layout import Shape
 from ._layers import F, per_channel
@@ -125,7 +125,7 @@ def _unless_empty(statistic: Array, x: Array) -> Array:
     return statistic if x.size else np.ma.masked_all_like(statistic)
 
 
-def _rms_norm(x: Array, normalized_shape: Shape, weight: Any = 1, eps: float | None = None) -> Array:
+def _rms_norm(x: Array, normalized_shape: Shape, weight: Any = 1, eps: float = float64.eps) -> Array:
     dims = trailing_axes(normalized_shape)
     return np.asarray(x / np.sqrt((x * x).sum(dims, keepdims=True) / np.prod(normalized_shape) + eps) * weight)
 
