@@ -72,7 +72,7 @@ def with_dim(draw: Draw, *, min_rank: int = 1, nonempty: bool = False) -> tuple[
     """A tensor, one of its dims, and that dim's length."""
     shape = draw.shape(min_rank)
     dim = draw.dim(len(shape))
-    length = max(shape[dim], nonempty) if shape else 1
+    length = max(shape[dim], int(nonempty)) if shape else 1
     return draw.tensor(resized(shape, dim, length)), dim, length
 
 

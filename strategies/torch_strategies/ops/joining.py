@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..accuracy import COPY, EXACT
-from ..case import OMIT, Case, TensorSpec, args
+from ..case import OMIT, Case, TensorSpec, args, common_dtype
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import Array, DType, int64, promote
@@ -103,7 +103,13 @@ _joining(
     partial(_stacked_along, 2, {3: lambda shape: _only(shape[1]) if shape[0] == 1 else shape[:2]}),
     np.dstack,
 )
-_joining("torch.block_diag", _blocks, _block_diag)
+op(
+    "torch.block_diag",
+    _blocks,
+    reference=_block_diag,
+    returns=lambda case: common_dtype(*case.tensors.values()),
+    accuracy=COPY,
+)
 
 
 def _vectors(draw: Draw, *, min_rank: int = 1) -> Case:

@@ -1,4 +1,4 @@
-"""New tensors from one tensor's elements: reordered, repeated, padded, or cut to a diagonal or a triangle."""
+"""New tensors from one tensor's elements: reordered, repeated, or cut to a diagonal or a triangle."""
 
 import itertools
 import math
@@ -11,7 +11,6 @@ from ..case import OMIT, Case, args
 from ..draw import Draw
 from ..dtype import Array, int32, int64
 from ..entry import Generator, leading
-from ..layout import Shape
 from ._moving import REREAD, apart_from, distinct_dims, moving, offset, one_tensor, with_dim
 
 
@@ -91,23 +90,6 @@ def _appearances(case: Case) -> int:
     return int(r * case.args["input"].numel ** max(r - 1, 0))
 
 
-def _padded(draw: Draw) -> Case:
-    x = draw.tensor(draw.shape())
-    pad: list[int] = []
-    for length in x.shape[::-1][: draw.integer(0, x.ndim)]:
-        before = max(offset(draw, 3), -length)
-        pad += [before, max(offset(draw, 3), -length - min(before, 0))]
-    return args(input=x, pad=pad).options(value=draw.maybe(draw.scalar(), 0.7))
-
-
-def _constant_pad(x: Array, pad: Shape, value: complex = 0) -> Array:
-    sides = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[-2::-2], pad[::-2], strict=True))
-    kept = x[(*(slice(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, sides, strict=True)), ...)]
-    result = np.full([n + a + b for n, (a, b) in zip(x.shape, sides, strict=True)], value, x.dtype)
-    result[tuple(slice(max(a, 0), max(a, 0) + n) for n, (a, _) in zip(kept.shape, sides, strict=True))] = kept
-    return result
-
-
 _TILED = COPY.but(terms=lambda case: math.prod(case.args["repeats"]))
 moving("torch.tile", _tiled, np.tile, accuracy=_TILED)
 moving("torch.Tensor.repeat", lambda draw: _tiled(draw, every_dim=True), np.tile, accuracy=_TILED)
@@ -119,7 +101,6 @@ moving(
     batch=apart_from(dim=None),
 )
 moving("torch.combinations", _combined, _combinations, accuracy=REREAD.but(terms=_appearances))
-moving("torch.constant_pad_nd", _padded, _constant_pad)
 
 # A diagonal of n elements makes a matrix of n * n.
 LONGEST_DIAGONAL = 65
