@@ -90,6 +90,12 @@ for rank in RANKS:
         (f"Conv{rank}d", f"conv{rank}d", partial(_forward, rank), convolved),
         (f"ConvTranspose{rank}d", f"conv_transpose{rank}d", partial(_transposed, rank), convolved_transposed),
     ):
-        layer = partial(module, reference=partial(_reference, convolve), functional=partial(_functional, function), accuracy=CONVOLUTION, batch=samples(rank))
+        layer = partial(
+            module,
+            reference=partial(_reference, convolve),
+            functional=partial(_functional, function),
+            accuracy=CONVOLUTION,
+            batch=samples(rank),
+        )
         layer(f"torch.nn.{name}", generate, cost=4)
         layer(f"torch.nn.Lazy{name}", partial(_lazy, generate), template=_after_first_call, cost=5)
