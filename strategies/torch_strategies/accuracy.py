@@ -1,5 +1,6 @@
 """Accuracy classes: what an op promises. The bound itself comes from each input."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,7 @@ class Accuracy:
         the op is one function, which must get every representable result right.
     stepwise: the op is documented as a composition or as adding into its output, so every step rounds to the dtype.
     floor: the least scale of a normwise result, where the formula has a constant term (the 1 in `1 + erf`).
-    input_scale: a normwise result is measured against the inputs' magnitude too.
+    input_scale: a normwise result is measured against the inputs' magnitude too, up to `input_cap`.
     masks: the tensors in which -inf means "leave out", so that it excuses nothing.
     terms: the most terms that one element sums, where that exceeds both the longest dim and inputs per output.
     """
@@ -29,6 +30,7 @@ class Accuracy:
     stepwise: bool = False
     floor: float = 0.0
     input_scale: bool = False
+    input_cap: float = math.inf
     masks: tuple[str, ...] = ()
     terms: Callable[[Case], int] | None = None
 

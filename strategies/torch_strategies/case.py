@@ -93,6 +93,7 @@ class _Omit:
 
 OMIT: Any = _Omit()
 DEVICE = Named("device")  # the device under test, for ops that take `device=`
+GENERATOR = Named("generator")  # a seeded generator on that device
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from .layout import ORDERS, PLAIN, Layout
 from .value import Range
 
 MAX_ELEMENTS = 1 << 26
-_NAMED = re.compile(r"device|torch(\.[A-Za-z]\w*)+")
+_NAMED = re.compile(r"device|generator|torch(\.[A-Za-z]\w*)+")
 _FLAGS = ("fixed", "structure", "constant", "host")
 _GROUPS = ("args", "kwargs", "init", "state", "setup")
 

@@ -67,6 +67,8 @@ class Op:
     result: Callable[[DType], DType] | None = None
     returns: Callable[[Case], DType | Sequence[DType | None]] | None = None
     identity: str | Callable[[Case], str] = ""
+    twin: "Op | None" = None
+    precision: DType | None = None
     referee: Callable[..., Any] | None = None
     defaults: Callable[[DType], dict[str, Any]] | None = None
     batch: Callable[[Case], Batch | None] | None = None
@@ -79,6 +81,7 @@ class Op:
     refusals: Mapping[str, str] = field(default_factory=dict)
     exempt: Mapping[str, str] = field(default_factory=dict)
     exempt_when: Callable[[str, Case], str | None] | None = None
+    traits: Callable[[Case], Mapping[str, Any]] | None = None
     cost: float = 1.0
 
     def draw(self, draw: Draw) -> Case:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .case import DEVICE, Built, Case, Named, TensorSpec, variable
+from .case import DEVICE, GENERATOR, Built, Case, Named, TensorSpec, variable
 from .codec import period
 from .dtype import Array, DType, float32
 from .entry import Op
@@ -41,6 +41,8 @@ def literal(value: Any, name: str = "", rename: Mapping[str, str] = {}, device: 
         return f"[{items}]" if kind is list else f"({items},)" if len(value) == 1 else f"({items})"
     if kind is Built:
         return f"{value.path}({', '.join([*map(literal, value.args), *(f'{k}={literal(v)}' for k, v in value.kwargs.items())])})"
+    if kind is Named and value == GENERATOR:
+        return f"torch.Generator({'cpu' if device == 'meta' else device!r}).manual_seed(1)"
     if kind is Named:
         return repr(device) if value == DEVICE else str(value.path)
     return "..." if value is ... else repr(value)
@@ -65,7 +67,7 @@ def _shortest(values: Array, dtype: DType) -> Any:
 
 
 def _dense(values: Array, dtype: DType, where: str) -> str:
-    options = where if dtype is float32 else f", dtype={dtype}{where}"
+    options = f", dtype={dtype}{where}"
     if values.size == 0:
         return f"torch.zeros({values.shape}{options})"
     with np.errstate(all="ignore"):

@@ -23,7 +23,9 @@ class Leaf(NamedTuple):
 
     @property
     def dtype(self) -> DType:
-        return dtype_named(self.value.dtype) if self.is_tensor else _PYTHON[type(self.value)]
+        if self.is_tensor:
+            return dtype_named(self.value.dtype)
+        return dtype_named("uint64") if type(self.value) is int and self.value > int64.max else _PYTHON[type(self.value)]
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -40,9 +40,12 @@ class Tolerance:
         if accuracy.normwise and not self.pointwise:
             scale = np.maximum(scale, scale.max(initial=0))
         if accuracy.input_scale:
-            scale = np.maximum(scale, self._over_inputs(_finite_magnitude))
+            scale = np.maximum(scale, np.minimum(self._over_inputs(_finite_magnitude), accuracy.input_cap))
         if accuracy.floor:
             scale = np.maximum(scale, accuracy.floor)
+        if self.gradient and not self.pointwise:
+            # At a tie, which element gets the gradient is arbitrary, and few reruns cannot visit them all.
+            spread = np.max(spread)
         growth = 0.0
         if accuracy.accumulates:
             growth = self.terms * (self.dtype if accuracy.stepwise else self.dtype.accumulator).eps / eps

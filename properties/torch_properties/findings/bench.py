@@ -58,9 +58,8 @@ class SameFailure:
 
     def outcome(self, case: Case) -> str:
         """One of "same", "passes" and "other"."""
-        op = self.bench.target.op
         try:
-            if op.exempt_when and op.exempt_when(self.bench.target.law.name, case):
+            if self.bench.target.law.keeps_valid and self.bench.target.is_exempt(case):
                 return "other"
             failure = self.bench.run(case, seconds=SHORT_LIMIT if self.failure.kind == "timeout" else TIME_LIMIT)
         except (JobError, LookupError, ValueError, TypeError, AssertionError, ArithmeticError):

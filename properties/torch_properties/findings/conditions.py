@@ -28,7 +28,7 @@ _ELEMENT_ASPECTS = ("", "abs", "real", "imag")
 class Facts:
     """What conditions can ask about. `elements` has values at each wrong element, which stand in for whole tensors."""
 
-    def __init__(self, case: Case, words: Mapping[str, str], elements: Mapping[str, Any] = {}) -> None:
+    def __init__(self, case: Case, words: Mapping[str, Any], elements: Mapping[str, Any] = {}) -> None:
         self.subjects, self.elements = subjects(case) | dict(words), dict(elements)
         self.operands = [name for name in elements if name not in ("got", "expected")] or list(case.tensors)
         if "got" in elements:

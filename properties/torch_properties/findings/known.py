@@ -15,6 +15,7 @@ from packaging.version import Version
 from torch_strategies.case import Case
 from torch_strategies.catalog import catalog, find, unknown
 from torch_strategies.codec import decode, encode
+from torch_strategies.entry import Op
 
 from ..laws import laws
 from ..laws._failure import Failure
@@ -82,12 +83,20 @@ class Active:
 
     entries: Sequence[tuple[str, str, Sequence[Condition]]]
     words: Mapping[str, str]
+    op: Op
 
     @classmethod
     def of(cls, bugs: Iterable[Bug], target: Target) -> "Active | None":
         entries = [(bug.id, bug.kind, bug.when) for bug in bugs]
         words = {"op": target.op.name, "property": target.law.name, "device": target.device.partition(":")[0]}
-        return cls(entries, words) if entries else None
+        return cls(entries, words, target.op) if entries else None
+
+    def _traits(self, case: Case) -> Mapping[str, Any]:
+        try:
+            return self.op.traits(case) if self.op.traits else {}
+        except (LookupError, ValueError, TypeError, ArithmeticError):
+            # They are written for valid cases, and the errors property makes others.
+            return {}
 
     def _matches(self, kinds: Sequence[str], facts: Facts) -> Iterable[tuple[str, Any]]:
         for name, kind, conditions in self.entries:
@@ -101,7 +110,7 @@ class Active:
         words = {**self.words, "check": failure.check, "message": failure.message, "symptom": failure.symptom}
         names, left = [], np.True_
         with np.errstate(all="ignore"):
-            for name, found in self._matches([failure.kind], Facts(case, words, failure.elements)):
+            for name, found in self._matches([failure.kind], Facts(case, {**self._traits(case), **words}, failure.elements)):
                 if (found & left).any():
                     names.append(name)
                     left = left & ~found
@@ -112,7 +121,7 @@ class Active:
         if not any(kind in FATAL for _, kind, _ in self.entries):
             return None
         with np.errstate(all="ignore"):
-            return next((name for name, found in self._matches(FATAL, Facts(case, self.words)) if found), None)
+            return next((name for name, found in self._matches(FATAL, Facts(case, {**self._traits(case), **self.words})) if found), None)
 
 
 def _bug(entry: dict[str, Any]) -> Bug:

@@ -24,14 +24,14 @@ from ._trial import Trial
 Results = list[Array]
 
 
-def nudged(values: Array, eps: float, seed: int) -> Array:
-    """Each element moved by up to `eps` of its magnitude, in float64 or complex128."""
+def nudged(values: Array, eps: float, seed: int, zero: float = 0.0) -> Array:
+    """Each element moved by up to `eps` of its magnitude, in float64 or complex128. A zero counts as `zero` large."""
     noise = 2 * uniform(seed, values.size).reshape(values.shape) - 1
     if values.dtype.kind == "c":
         noise = noise + 1j * (2 * uniform(seed + 1, values.size).reshape(values.shape) - 1)
     wide = values.astype(noise.dtype)
-    moved = wide + noise * eps * np.abs(wide)
-    return np.where(np.isfinite(moved) & (wide != 0), moved, wide)
+    moved = wide + noise * eps * np.where(wide == 0, zero, np.abs(wide))
+    return np.where(np.isfinite(moved) & (moved != 0), moved, wide)
 
 
 def moved(spec: TensorSpec, values: Array) -> TensorSpec:
@@ -58,14 +58,20 @@ class Nearby:
         return [found[index] for found in self._results if found and index < len(found) and found[index].shape == shape]
 
 
-def rerun_nearby(trial: Trial, expression: str) -> Nearby:
+def rerun_nearby(trial: Trial, expression: str, gradient: bool = False) -> Nearby:
+    # Among tied elements the gradient may go to any, so ties of zeros and of expanded dims must come apart too.
+    unties = gradient and not trial.op.elementwise
+
     def compute(seed: int, eps: float) -> Results:
         steps, seeds = trial.program.needed_for(expression), itertools.count(seed, 2)
 
         def change(step: Step) -> TensorSpec:
             assert step.spec is not None
             spec = step.spec
-            return moved(spec, nudged(spec.array, eps, next(seeds))) if spec.dtype.inexact else spec
+            if not spec.dtype.inexact:
+                return spec
+            spec = spec.laid_out(spec.layout._replace(expanded=None)) if unties else spec
+            return moved(spec, nudged(spec.array, eps, next(seeds), 0.01 * unties))
 
         return [leaf.array for leaf in leaves(trial.program.rerun(steps, expression, change))]
 
@@ -91,14 +97,11 @@ def agree(
     if len(ours) != len(theirs):
         return wrong_structure(trial, got, check, len(ours), len(theirs))
     # A backward formula's cancellation shows only in the side that has it, so for gradients both are rerun.
-    sides = [rerun_nearby(trial, side) for side in ((expected, got) if gradient else (expected,))]
+    sides = [rerun_nearby(trial, side, gradient) for side in ((expected, got) if gradient else (expected,))]
     for index, (mine, other) in enumerate(zip(ours, theirs, strict=True)):
         source = expected + other.path
         if same_dtype and mine.is_tensor and mine.dtype is not other.dtype:
-            message = f"{check} has dtype {mine.dtype}, but should have {other.dtype}"
-            trial.fail(
-                Failure("mismatch", check, "dtype", message), _same(f"{got}{mine.path}.dtype", f"{source}.dtype")
-            )
+            wrong_dtype(trial, got + mine.path, source, check)
             continue
         comparison = Comparison(trial, got, mine, check, accuracy, gradient, (other.dtype, precision), paths=2)
         comparison.against(Expectation(other.array), sides, index, source, other.is_tensor)
@@ -118,6 +121,11 @@ def matches(trial: Trial, got: str, expected: str, **options: Any) -> bool:
 
 def _same(got: str, expected: str) -> str:
     return f"assert {got} == {expected}, ({got}, {expected})"
+
+
+def wrong_dtype(trial: Trial, got: str, expected: str, check: str) -> None:
+    message = f"{check} has dtype {trial.value(got).dtype}, but should have {trial.value(expected).dtype}"
+    trial.fail(Failure("mismatch", check, "dtype", message), _same(f"{got}.dtype", f"{expected}.dtype"))
 
 
 def wrong_structure(trial: Trial, got: str, check: str, parts: int, due: int) -> None:
@@ -196,7 +204,7 @@ class Comparison:
         promoted = op.compute_dtype(case)
         inputs = [promoted] if promoted and not self.gradient else [promoted, *(s.dtype for s in case.tensors.values())]
         options = [value for value in case.kwargs.values() if isinstance(value, DType)]
-        involved = [d for d in (self.leaf.dtype, *self.through, *inputs, *options) if d is not None and d.inexact]
+        involved = [d for d in (self.leaf.dtype, op.precision, *self.through, *inputs, *options) if d is not None and d.inexact]
         return max(involved, key=lambda dtype: dtype.eps, default=float32)
 
     def _operands(self) -> dict[str, Array]:

@@ -7,24 +7,35 @@ either mode, is a derivative of a scalar function of `t`.
 import itertools
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from torch_strategies.case import Case, TensorSpec
 from torch_strategies.draw import Draw
-from torch_strategies.dtype import Array
+from torch_strategies.dtype import Array, float32, float64
 from torch_strategies.value import Recipe, expand
 
 from ._agree import moved
 from ._failure import Failure, Skipped
 from ._law import Target
-from ._paths import Backward, noise, with_gradients
+from ._paths import Backward, with_gradients
 from ._program import Step
 from ._trial import Trial
 from ._widen import is_narrow
 
-STEP = 1e-6
-RELATIVE, ABSOLUTE = 1e-5, 1e-7
+
+class Differences(NamedTuple):
+    """The step of a finite difference, the error that it is good to, and the precision of the function."""
+
+    step: float
+    relative: float
+    absolute: float
+    eps: float
+
+
+FINE, COARSE = Differences(1e-6, 1e-5, 1e-7, float64.eps), Differences(2e-3, 1e-2, 1e-4, float32.eps)
 JITTERS = 16
 _PROJECTIONS: dict[str, Callable[[Array], Array]] = {
     "": lambda array: array,
@@ -39,13 +50,31 @@ def double_precision_gradients(draw: Draw, target: Target, case: Case) -> Case |
     return None if any(is_narrow(spec.dtype) for spec in case.tensors.values()) else with_gradients(draw, case)
 
 
+def _differences(trial: Trial) -> Differences:
+    """Coarse for a user's kernel that computes in float32."""
+    return COARSE if trial.op.precision or trial.case.dtype is float32 else FINE
+
+
+def _direction(trial: Trial, spec: TensorSpec, seed: int, index: int) -> Array:
+    """A random direction, or one in which equal values stay equal and zeros stay zero.
+
+    Along that one a tie is no kink, so every right way of sharing out the gradient gives the same slope.
+    """
+    if trial.setup.get("grad_ties"):
+        values = spec.array.real + 1.7 * spec.array.imag.astype(float)
+        step = np.sin(37 * values + seed % 1000) * (spec.array != 0)
+    else:
+        step = expand(Recipe("normal", seed + 17 * index), spec.shape, spec.dtype)
+    return _PROJECTIONS[spec.structure](step)
+
+
 def bind_directions(trial: Trial) -> dict[str, str]:
     """A direction for each input that needs a gradient."""
     directions = {}
     for index, name in enumerate(trial.setup["grad"]):
         spec = trial.case.tensors[name]
-        direction = noise(trial, spec.shape, spec.dtype, 100 + index)
-        directions[name] = trial.bind(f"{name}_step", direction.holding(_PROJECTIONS[spec.structure](direction.array)))
+        step = _direction(trial, spec, trial.setup["grad_seed"] + 1700, index)
+        directions[name] = trial.bind(f"{name}_step", TensorSpec(spec.shape, spec.dtype, spec.dtype.round(step)))
     return directions
 
 
@@ -71,27 +100,27 @@ def define_line(backward: Backward, result: str, directions: Mapping[str, str]) 
     """Define `f(t)`: the weighted result with the inputs moved by t along their directions."""
     trial = backward.trial
     call = trial.call({name: f"({name}.detach() + t * {step})" for name, step in directions.items()})
-    seed = "    torch.manual_seed(0)\n" * trial.op.is_random(trial.case)
+    seed = trial.seeding and f"    {trial.seeding}"
     trial.do(f"def f(t):\n{seed}    r = {call}\n    return {weighted_result(backward, result, 'r')}", "f")
 
 
 def jitter_range(trial: Trial, expression: str) -> float:
     """How far `expression` varies among points right beside the case. It is large at a kink, and NaN at an edge."""
-    steps, seeds = trial.program.needed_for(expression), itertools.count(1, 9)
+    steps, places = trial.program.needed_for(expression), itertools.count()
 
-    def change(step: Step) -> TensorSpec:
+    def change(seed: int, step: Step) -> TensorSpec:
         spec = step.spec
         assert spec is not None
         if step.writes[0] not in trial.setup["grad"]:
             return spec
-        jitter = _PROJECTIONS[spec.structure](expand(Recipe("normal", next(seeds)), spec.shape, spec.dtype))
+        jitter = _direction(trial, spec, seed, next(places))
         spec = spec.laid_out(spec.layout._replace(expanded=None))
-        return moved(spec, spec.array + STEP * jitter)
+        return moved(spec, spec.array + _differences(trial).step * jitter)
 
     # Inputs that share memory are one input, unless each is given its own.
     steps = [_unshared(trial, step) for step in steps]
     try:
-        return float(np.ptp([float(trial.program.rerun(steps, expression, change)) for _ in range(JITTERS)]))
+        return float(np.ptp([float(trial.program.rerun(steps, expression, partial(change, seed))) for seed in range(JITTERS)]))
     except Exception:
         return math.nan
 
@@ -108,12 +137,13 @@ def settle(trial: Trial, got: str, expected: str, check: str, doubt: Callable[[]
     ours, theirs = float(trial.value(got)), float(trial.value(expected))
     if not math.isfinite(theirs):
         raise Skipped("the function is not finite around the case")
-    allowed = RELATIVE * abs(theirs) + ABSOLUTE
+    accuracy = _differences(trial)
+    allowed = accuracy.relative * abs(theirs) + accuracy.absolute
     if not abs(ours - theirs) <= allowed:
         allowed += doubt()
     if not abs(ours - theirs) <= allowed:
         allowed += 2 * jitter_range(trial, got)
-    vague = not allowed < 0.1 * abs(theirs) + 1e3 * ABSOLUTE
+    vague = not allowed < 0.1 * abs(theirs) + max(1e-4, 10 * accuracy.absolute)
     if vague and not abs(ours - theirs) > 10 * allowed:
         raise Skipped("a kink, a pole or the edge of the domain")
     if abs(ours - theirs) <= allowed:
@@ -137,21 +167,22 @@ def settle(trial: Trial, got: str, expected: str, check: str, doubt: Callable[[]
 
 def roughness(trial: Trial, function: str) -> float:
     """How uncertain the slope of a scalar function is at 0, from noise, a bend or a jump."""
-    steps = STEP * np.array([1, 0.37, 1.9, 4.3])
+    step, _, _, eps = _differences(trial)
+    steps = step * np.array([1, 0.37, 1.9, 4.3])
     try:
         centre, ahead, behind = (
             np.array([float(trial.value(function)(float(h))) for h in hs]) for hs in ([0], steps, -steps)
         )
     except Exception:
         return math.nan
-    bend = np.abs(ahead + behind - 2 * centre)[0] / STEP
-    rounding = 32 * np.finfo(float).eps * abs(centre[0]) / STEP
+    bend = np.abs(ahead + behind - 2 * centre)[0] / step
+    rounding = 32 * eps * abs(centre[0]) / step
     return float(4 * np.ptp((ahead - behind) / (2 * steps)) + 2 * bend + rounding)
 
 
 def matches_differences(trial: Trial, got: str, function: str, check: str) -> None:
     """The scalar `got` must be the slope of the scalar function `function` at 0."""
-    if trial.attempt("numeric", f"({function}({STEP}) - {function}(-{STEP})) / {2 * STEP}", "a step beside the case"):
+    step = _differences(trial).step
+    if trial.probe("numeric", f"({function}({step}) - {function}(-{step})) / {2 * step}", "a step beside the case"):
         raise Skipped("a kink, a pole or the edge of the domain")
-    trial.program.steps[-1] = trial.program.steps[-1]._replace(may_refuse=False)
     settle(trial, got, "numeric", check, lambda: roughness(trial, function))

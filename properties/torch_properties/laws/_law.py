@@ -33,6 +33,7 @@ class Law:
     cost: float = 1.0
     opt_in: bool = False
     off_cpu: bool = False
+    keeps_valid: bool = True
 
     def covers(self, op: Op, capabilities: Capabilities) -> bool:
         takes_a_dtype = any(dtype in self.dtypes for dtype in capabilities.dtypes)
@@ -69,6 +70,12 @@ class Target:
         partners = [d for d in self.capabilities.dtypes if d in self.only]
         draw = Draw(source, dtype, self._styles[ordinary], partners)
         case = self.op.draw(draw)
-        if self.op.exempt_when and self.op.exempt_when(self.law.name, case):
+        if self.is_exempt(case):
             return None
-        return self.law.prepare(draw, self, case)
+        if self.op.is_random(case):
+            case.setup["seed"] = draw.seed()
+        prepared = self.law.prepare(draw, self, case)
+        return None if prepared is None or (self.law.keeps_valid and self.is_exempt(prepared)) else prepared
+
+    def is_exempt(self, case: Case) -> bool:
+        return bool(self.op.exempt_when and self.op.exempt_when(self.law.name, case))

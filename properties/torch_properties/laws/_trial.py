@@ -6,6 +6,7 @@ from typing import Any
 from packaging.version import Version
 
 from torch_strategies.case import Case, TensorSpec
+from torch_strategies.entry import Op
 from torch_strategies.source import call_source, module_source, observed_source
 from torch_strategies.style import GRAIN
 from torch_strategies.traits import largest
@@ -38,7 +39,7 @@ class Trial:
         self.ratios: list[float] = []
         self.known: set[str] = set()
         self.remarks: list[str] = []
-        self._seed = "torch.manual_seed(0)\n" if self.op.is_random(case) else ""
+        self.seeding = f"torch.manual_seed({self.setup.get('seed', 0):d})\n" if self.op.is_random(case) else ""
 
     def start(self) -> None:
         """Make the case's tensors, and its module if it has one."""
@@ -72,27 +73,22 @@ class Trial:
         }
 
     def bare_call(
-        self,
-        rename: Mapping[str, str] = {},
-        case: Case | None = None,
-        device: str = "",
-        function: str = "",
-        **extra: str,
+        self, rename: Mapping[str, str] = {}, case: Case | None = None, device: str = "", function: str = "", **extra: str
     ) -> str:
         """Source for the call alone. See `call_source`."""
         return call_source(self.op, case or self.case, rename, device or self.device, function, **extra)
 
     def call(
-        self, rename: Mapping[str, str] = {}, case: Case | None = None, device: str = "", function: str = ""
+        self, rename: Mapping[str, str] = {}, case: Case | None = None, device: str = "", function: str = "", op: Op | None = None
     ) -> str:
         """Source for the call, in the form that is compared. What it mutates is copied first and ends the result."""
         case = case or self.case
-        mutated = self.op.mutated(case)
-        if not mutated:
-            return self.observed(self.bare_call(rename, case, device, function), rename, case, device)
-        fresh = {name: f"{name}_after" for name in mutated}
-        call = self.observed(self.bare_call({**rename, **fresh}, case, device, function), rename, case, device)
-        names, clones = ", ".join(fresh.values()), ", ".join(f"{rename.get(name, name)}.clone()" for name in mutated)
+        fresh = {name: f"{name}_after" for name in self.op.mutated(case)}
+        bare = call_source(op or self.op, case, {**rename, **fresh}, device or self.device, function)
+        call = self.observed(bare, rename, case, device)
+        if not fresh:
+            return call
+        names, clones = ", ".join(fresh.values()), ", ".join(f"{rename.get(name, name)}.clone()" for name in fresh)
         return f"(lambda {names}: ({call}, {names}))({clones})"
 
     def observed(self, result: str, rename: Mapping[str, str] = {}, case: Case | None = None, device: str = "") -> str:
@@ -103,7 +99,7 @@ class Trial:
 
     def do(self, source: str, *writes: str, check: str = "setting up", refusable: bool = False) -> None:
         """Run statements that change the variables in `writes`."""
-        self._execute(Step(writes, self._seed + source if writes else source), check, refusable)
+        self._execute(Step(writes, self.seeding + source if writes else source), check, refusable)
 
     def run(self, name: str, expression: str, check: str, *, writes: tuple[str, ...] = ()) -> str:
         """Assign `expression`, which must not raise, to `name`."""
@@ -117,7 +113,7 @@ class Trial:
 
     def attempt(self, name: str, expression: str, check: str, *, writes: tuple[str, ...] = ()) -> Exception | None:
         """Like `run`, but an ordinary error is acceptable, and is returned."""
-        step = Step((name, *writes), f"{self._seed}{name} = {expression}")
+        step = Step((name, *writes), f"{self.seeding}{name} = {expression}")
         try:
             self._step(step, check)
         except Exception as error:
@@ -126,6 +122,13 @@ class Trial:
             self.program.steps.pop()
             return error
         self.program.steps[-1] = step._replace(may_refuse=True)
+        return None
+
+    def probe(self, name: str, expression: str, check: str = "the reference") -> Exception | None:
+        """Like `attempt`, for a step that is not under test: a script then expects it to work."""
+        if error := self.attempt(name, expression, check):
+            return error
+        self.program.steps[-1] = self.program.steps[-1]._replace(may_refuse=False)
         return None
 
     def refuses(self, expression: str, check: str) -> None:
@@ -170,18 +173,26 @@ class Trial:
         try:
             self._step(step, check)
         except Exception as error:
+            failed = self.program.steps.pop()
             reason = refusal(self.op, error)
-            allowed = refusable or reason in self.op.refusals.values()
-            if reason and allowed and not (reason == NOT_IMPLEMENTED and check == "the call" and self._was_promised()):
-                self.program.steps.pop()
+            if reason and reason in self.op.refusals.values():
                 raise Skipped(reason) from None
-            self._raised(error, check, self.program.steps.pop().text())
+            if reason and refusable and not (check == "the call" and self._was_promised()):
+                raise Skipped(reason) from None
+            if check == "the call" and self.op.twin and self.probe("refused", self.call(op=self.op.twin)):
+                raise Skipped("the reference refuses the input too") from None
+            self._raised(error, check, failed.text())
 
     def _was_promised(self) -> bool:
-        """Whether the snapshot saw this very kind of call work, so that a refusal means a capability was lost."""
+        """Whether this kind of call was seen to work, so that a refusal is a lost capability.
+
+        A user's function was tried just now. The snapshot vouches for the ordinary case, from its release on.
+        """
         release = self.target.capabilities.release
+        if not release:
+            return True
         plain = self.ordinary and self.device == "cpu" and not self.setup.get("grad")
-        return bool(plain and release) and Version(self.value("torch").__version__).release >= Version(release).release
+        return plain and Version(self.value("torch").__version__).release >= Version(release).release
 
     def _only_ordinary_errors(self) -> str:
         body = "".join(f"    {line}\n" for line in self.program.steps.pop().source.splitlines())

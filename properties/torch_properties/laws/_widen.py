@@ -5,6 +5,7 @@ from typing import Any
 
 from torch_strategies.case import Case, TensorSpec
 from torch_strategies.dtype import DType
+from torch_strategies.entry import Op
 from torch_strategies.layout import PLAIN
 
 from ._trial import Trial
@@ -28,7 +29,7 @@ def with_defaults(trial: Trial) -> Case:
     )
 
 
-def wide_call(trial: Trial) -> tuple[str, dict[str, str]]:
+def wide_call(trial: Trial, op: Op | None = None) -> tuple[str, dict[str, str]]:
     """Source for the wide call, and the names of its tensors."""
 
     def wide(value: Any) -> Any:
@@ -39,4 +40,4 @@ def wide_call(trial: Trial) -> tuple[str, dict[str, str]]:
         case, args={k: wide(v) for k, v in case.args.items()}, kwargs={k: wide(v) for k, v in case.kwargs.items()}
     )
     rename = trial.copies("wide", widened, "cpu")
-    return trial.call(rename, case, "cpu"), rename
+    return trial.call(rename, case, "cpu", op=op), rename

@@ -1,13 +1,16 @@
 """Backward agrees with finite differences in float64 and complex128, and with float64 in lower precisions."""
 
-from torch_strategies.dtype import bfloat16, complex64, complex128, float16, float32, float64
+from torch_strategies.case import Case
+from torch_strategies.draw import Draw
+from torch_strategies.dtype import DType, bfloat16, complex64, complex128, float16, float32, float64
 
 from ._agree import agree
 from ._derivative import bind_directions, define_line, dot, matches_differences
 from ._failure import Skipped
-from ._law import Law
-from ._paths import Backward, noise, with_gradients
+from ._law import Law, Target
+from ._paths import Backward, noise, with_gradients, with_setup
 from ._trial import Trial
+from ._twin import agree_with_twin, run_twin
 from ._widen import is_narrow, wide_call, widened
 
 
@@ -28,21 +31,34 @@ def _against_differences(trial: Trial, backward: Backward) -> None:
     matches_differences(trial, "slope", "f", "the gradient")
 
 
+def _coarsest(backward: Backward) -> DType:
+    return max((spec.dtype for spec in backward.incoming.values()), key=lambda dtype: dtype.eps)
+
+
 def _against_float64(trial: Trial, backward: Backward) -> None:
-    if not backward.incoming:
-        raise Skipped("the result takes no gradient")
     call, rename = wide_call(trial)
-    wide = trial.baseline("wide", call, "the call in float64")
-    parts = trial.leaves(wide)
-    if len(parts) <= max(backward.incoming) or any(
-        parts[i].shape != spec.shape for i, spec in backward.incoming.items()
-    ):
+    parts = trial.leaves(trial.baseline("wide", call, "the call in float64"))
+    if len(parts) <= max(backward.incoming) or any(parts[i].shape != spec.shape for i, spec in backward.incoming.items()):
         raise Skipped("the result's shape depends on the precision")
-    trial.baseline(
-        "wide_grads", backward.source(wide, rename, backward.bind("_wide", widened, "cpu")), "backward in float64"
-    )
-    coarsest = max((spec.dtype for spec in backward.incoming.values()), key=lambda dtype: dtype.eps)
-    agree(trial, "grads", "wide_grads", "the gradient", gradient=True, same_dtype=False, precision=coarsest)
+    trial.baseline("wide_grads", backward.source("wide", rename, backward.bind("_wide", widened, "cpu")), "backward in float64")
+    agree(trial, "grads", "wide_grads", "the gradient", gradient=True, same_dtype=False, precision=_coarsest(backward))
+
+
+def _against_twin(trial: Trial, backward: Backward) -> None:
+    found: list[str | None] = []
+    for side, names in zip(("wide", "own"), run_twin(trial), strict=True):
+        incoming = backward.bind("_wide", widened, "cpu") if side == "wide" else backward.bind()
+        raises = names is None or trial.probe(f"{side}_grads", backward.source(side, names, incoming))
+        found.append(None if raises else f"{side}_grads")
+    if not any(found):
+        raise Skipped("the reference has no gradient")
+    agree_with_twin(trial, "grads", found[0], found[1], "the gradient", gradient=True, precision=_coarsest(backward))
+
+
+def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
+    # A random op draws other numbers in float64.
+    chosen = None if target.op.is_random(case) and is_narrow(draw.dtype) else with_gradients(draw, case)
+    return chosen and with_setup(chosen, grad_ties=draw.flag(0.3, "grad"))
 
 
 def check(trial: Trial) -> None:
@@ -50,20 +66,20 @@ def check(trial: Trial) -> None:
     backward = Backward.of(trial, got)
     if backward.incoming:
         trial.baseline("grads", backward.source(got), "backward")
-    dtypes = [spec.dtype for spec in trial.case.tensors.values()] + [leaf.dtype for leaf in trial.leaves(got)]
-    narrow = any(map(is_narrow, dtypes))
-    if narrow and trial.op.is_random(trial.case):
-        raise Skipped("a random op draws other numbers in float64")
-    (_against_float64 if narrow else _against_differences)(trial, backward)
+    dtypes = {spec.dtype for spec in trial.case.tensors.values()} | {leaf.dtype for leaf in trial.leaves(got)}
+    narrow, has_float64 = set(filter(is_narrow, dtypes)), float64 in trial.target.capabilities.dtypes
+    if not narrow or (narrow == {float32} and not has_float64 and (trial.setup.get("grad_ties") or not trial.op.twin)):
+        return _against_differences(trial, backward)
+    if not backward.incoming or trial.op.is_random(trial.case) or not (has_float64 or trial.op.twin):
+        raise Skipped("there is no gradient in float64 to compare with")
+    return (_against_twin if trial.op.twin else _against_float64)(trial, backward)
 
 
 LAW = Law(
     "gradient",
     check,
     lambda op, has: "backward" in has.features,
-    lambda draw, target, case: (
-        None if target.op.is_random(case) and is_narrow(draw.dtype) else with_gradients(draw, case)
-    ),
+    prepare,
     dtypes=(float64, complex128, float32, float16, bfloat16, complex64),
     style=lambda style: style.calm,
     cost=2,

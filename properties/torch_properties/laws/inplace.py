@@ -24,7 +24,8 @@ _OVERLAP_TABLE = weighted(("same", 2), ("transposed", 1), ("column", 1))
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     name = self_name(target.op, case)
-    if name is None:
+    # An accelerator may draw in another order in its fused, out-of-place kernel; equal seeds promise nothing across kernels.
+    if name is None or (target.device != "cpu" and target.op.is_random(case)):
         return None
     spec = case.tensors[name]
     case = with_setup(case, form=draw.choice([feature for feature in FEATURES if target.has(feature)]))

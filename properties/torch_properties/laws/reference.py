@@ -16,15 +16,16 @@ from ._agree import Comparison, Nearby, agree, wrong_structure
 from ._law import Law, Target
 from ._oracle import Oracle
 from ._trial import Trial
+from ._twin import agree_with_twin, run_twin
 from ._widen import is_narrow, wide_call, with_defaults
 
 
 def applies(op: Op, has: Capabilities) -> bool:
-    return op.reference is not None or (not op.random and float64 in has.dtypes and any(map(is_narrow, has.dtypes)))
+    return bool(op.reference or op.twin) or (not op.random and float64 in has.dtypes and any(map(is_narrow, has.dtypes)))
 
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
-    return case if target.op.reference or is_narrow(draw.dtype) else None
+    return case if target.op.reference or target.op.twin or is_narrow(draw.dtype) else None
 
 
 def _due_dtype(trial: Trial, index: int) -> DType | None:
@@ -43,6 +44,9 @@ def check(trial: Trial) -> None:
         else trial.call()
     )
     got = trial.baseline("got", call)
+    if op.twin:
+        wide, own = run_twin(trial)
+        return agree_with_twin(trial, got, None if wide is None else "wide", None if own is None else "own", "the result")
     if op.reference is None:
         return agree(
             trial,
@@ -60,13 +64,13 @@ def check(trial: Trial) -> None:
             message = f"the result has dtype {leaf.dtype}, but should have {due}"
             if not trial.require(f"got{leaf.path}.dtype == {due}", "promotion", message):
                 continue
-        comparison = Comparison(trial, got, leaf, "the result")
+        comparison = Comparison(trial, got, leaf, "the result" + leaf.path * leaf.path.startswith("['"))
         if np.ma.is_masked(result) and result.shape == leaf.shape:
             # A reference masks the elements that the documentation leaves undefined.
             comparison.got = np.where(
                 np.ma.getmaskarray(result), leaf.dtype.round(np.nan if leaf.dtype.inexact else 0), comparison.got
             )
-            result = np.ma.filled(result + 0.0 if leaf.dtype.inexact else result, np.nan if leaf.dtype.inexact else 0)
+            result = np.ma.filled(result * 1.0 if leaf.dtype.inexact else result, np.nan if leaf.dtype.inexact else 0)
         referee = partial(oracle.referee, got=comparison.got) if op.referee else None
         expectation = Expectation(
             np.ma.getdata(result), other_readings=partial(oracle.other_readings, index), referee=referee

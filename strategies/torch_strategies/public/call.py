@@ -18,6 +18,8 @@ from ..signature import Signature, SignatureError
 from ..source import call_source, literal, module_source, tensor_source
 from ._common import DTypes, drawing, dtype_strategy, from_generator, known_dtype, require, torch_dtype
 
+_FLOATS = tuple(map(torch_dtype, FLOATS))
+
 
 def _variables(case: Case, device: str) -> dict[str, Any]:
     made: dict[str, Any] = {"torch": torch, "math": math}
@@ -131,7 +133,7 @@ def sequentials(*, dtype: DTypes = torch.float32, device: str | torch.device = "
 
 
 def signatures(
-    signature: str, *, dtype: DTypes = tuple(map(torch_dtype, FLOATS)), device: str | torch.device = "cpu"
+    signature: str, *, dtype: DTypes = _FLOATS, device: str | torch.device = "cpu"
 ) -> st.SearchStrategy[tuple[Any, ...]]:
     """Arguments that fit `signature`, such as "(*b, d), (d)". They shrink as tensors do."""
     require(isinstance(signature, str), f"signature={signature!r} must be a string")

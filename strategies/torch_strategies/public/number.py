@@ -9,6 +9,7 @@ from ..dtype import ALL, COMPLEXES, FLOATS, INTEGERS, PROMOTABLE, WIDE_UNSIGNED,
 from ._common import DTypes, drawing, dtype_strategy, from_generator, one_of_names, torch_dtype
 
 _KINDS = {"float": FLOATS, "integer": INTEGERS, "bool": (bool_,), "complex": COMPLEXES, "wide_unsigned": WIDE_UNSIGNED}
+_PROMOTABLE = tuple(map(torch_dtype, PROMOTABLE))
 Scalar = bool | int | float | complex
 
 
@@ -23,11 +24,11 @@ def dtypes(*, kinds: str | Sequence[str] = tuple(_KINDS)) -> st.SearchStrategy[t
 
 def promotion_pairs() -> st.SearchStrategy[tuple[torch.dtype, torch.dtype]]:
     """Two dtypes that `torch.promote_types` accepts. Shrinks to float32 twice."""
-    each = st.sampled_from([torch_dtype(dtype) for dtype in PROMOTABLE])
+    each = st.sampled_from(_PROMOTABLE)
     return st.tuples(each, each)
 
 
-def scalars(*, dtype: DTypes = tuple(map(torch_dtype, PROMOTABLE))) -> st.SearchStrategy[Scalar]:
+def scalars(*, dtype: DTypes = _PROMOTABLE) -> st.SearchStrategy[Scalar]:
     """Python scalars that `dtype` can hold, with its special values and extremes among them. Shrinks to 1."""
     chosen = dtype_strategy(dtype)
     return from_generator(lambda draw: drawing(draw, draw(chosen)).scalar())
