@@ -20,7 +20,8 @@ class TensorSpec:
     """A tensor to be built. `values` is a recipe or a literal array.
 
     The other fields say what keeps the call valid: values stay `within` a range; `fixed` values are tied to each other
-    and may not be edited; `structure` ("hermitian", "lower" or "upper") is what a derivative's direction must keep;
+    and may not be edited, unless `scalable`, by a positive factor; `structure` ("hermitian", "lower", "upper",
+    "lower real diagonal" or "upper real diagonal") is what a derivative's direction must keep;
     a `constant` takes no gradient; a `host` tensor stays on the CPU.
     """
 
@@ -30,6 +31,7 @@ class TensorSpec:
     layout: Layout = PLAIN
     within: Range | None = None
     fixed: bool = False
+    scalable: bool = False
     structure: str = ""
     constant: bool = False
     host: bool = False

@@ -15,7 +15,7 @@ from .value import Range
 
 MAX_ELEMENTS = 1 << 26
 _NAMED = re.compile(r"device|generator|torch(\.[A-Za-z]\w*)+")
-_FLAGS = ("fixed", "structure", "constant", "host")
+_FLAGS = ("fixed", "scalable", "structure", "constant", "host")
 _GROUPS = ("args", "kwargs", "init", "state", "setup")
 
 

@@ -25,7 +25,9 @@ class Leaf(NamedTuple):
     def dtype(self) -> DType:
         if self.is_tensor:
             return dtype_named(self.value.dtype)
-        return dtype_named("uint64") if type(self.value) is int and self.value > int64.max else _PYTHON[type(self.value)]
+        return (
+            dtype_named("uint64") if type(self.value) is int and self.value > int64.max else _PYTHON[type(self.value)]
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:

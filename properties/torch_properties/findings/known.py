@@ -110,7 +110,9 @@ class Active:
         words = {**self.words, "check": failure.check, "message": failure.message, "symptom": failure.symptom}
         names, left = [], np.True_
         with np.errstate(all="ignore"):
-            for name, found in self._matches([failure.kind], Facts(case, {**self._traits(case), **words}, failure.elements)):
+            for name, found in self._matches(
+                [failure.kind], Facts(case, {**self._traits(case), **words}, failure.elements)
+            ):
                 if (found & left).any():
                     names.append(name)
                     left = left & ~found
@@ -121,7 +123,14 @@ class Active:
         if not any(kind in FATAL for _, kind, _ in self.entries):
             return None
         with np.errstate(all="ignore"):
-            return next((name for name, found in self._matches(FATAL, Facts(case, {**self._traits(case), **self.words})) if found), None)
+            return next(
+                (
+                    name
+                    for name, found in self._matches(FATAL, Facts(case, {**self._traits(case), **self.words}))
+                    if found
+                ),
+                None,
+            )
 
 
 def _bug(entry: dict[str, Any]) -> Bug:

@@ -204,7 +204,9 @@ class Comparison:
         promoted = op.compute_dtype(case)
         inputs = [promoted] if promoted and not self.gradient else [promoted, *(s.dtype for s in case.tensors.values())]
         options = [value for value in case.kwargs.values() if isinstance(value, DType)]
-        involved = [d for d in (self.leaf.dtype, op.precision, *self.through, *inputs, *options) if d is not None and d.inexact]
+        involved = [
+            d for d in (self.leaf.dtype, op.precision, *self.through, *inputs, *options) if d is not None and d.inexact
+        ]
         return max(involved, key=lambda dtype: dtype.eps, default=float32)
 
     def _operands(self) -> dict[str, Array]:

@@ -42,6 +42,8 @@ _PROJECTIONS: dict[str, Callable[[Array], Array]] = {
     "hermitian": lambda array: (array + array.conj().swapaxes(-1, -2)) / 2,
     "lower": np.tril,
     "upper": np.triu,
+    "lower real diagonal": lambda array: np.tril(array, -1) + np.tril(np.triu(array.real)),
+    "upper real diagonal": lambda array: np.triu(array, 1) + np.tril(np.triu(array.real)),
 }
 
 
@@ -120,7 +122,9 @@ def jitter_range(trial: Trial, expression: str) -> float:
     # Inputs that share memory are one input, unless each is given its own.
     steps = [_unshared(trial, step) for step in steps]
     try:
-        return float(np.ptp([float(trial.program.rerun(steps, expression, partial(change, seed))) for seed in range(JITTERS)]))
+        return float(
+            np.ptp([float(trial.program.rerun(steps, expression, partial(change, seed))) for seed in range(JITTERS)])
+        )
     except Exception:
         return math.nan
 

@@ -12,7 +12,7 @@ from torch_strategies.style import GRAIN
 from torch_strategies.traits import largest
 
 from ..compare.leaves import Leaf, leaves
-from ._failure import NOT_IMPLEMENTED, Absorbed, Failed, Failure, Skipped, error_failure, is_internal, refusal
+from ._failure import Absorbed, Failed, Failure, Skipped, error_failure, is_internal, refusal
 from ._law import Target
 from ._program import ORDINARY_ERRORS, Program, Step
 
@@ -73,13 +73,23 @@ class Trial:
         }
 
     def bare_call(
-        self, rename: Mapping[str, str] = {}, case: Case | None = None, device: str = "", function: str = "", **extra: str
+        self,
+        rename: Mapping[str, str] = {},
+        case: Case | None = None,
+        device: str = "",
+        function: str = "",
+        **extra: str,
     ) -> str:
         """Source for the call alone. See `call_source`."""
         return call_source(self.op, case or self.case, rename, device or self.device, function, **extra)
 
     def call(
-        self, rename: Mapping[str, str] = {}, case: Case | None = None, device: str = "", function: str = "", op: Op | None = None
+        self,
+        rename: Mapping[str, str] = {},
+        case: Case | None = None,
+        device: str = "",
+        function: str = "",
+        op: Op | None = None,
     ) -> str:
         """Source for the call, in the form that is compared. What it mutates is copied first and ends the result."""
         case = case or self.case

@@ -28,7 +28,14 @@ def run_twin(trial: Trial) -> tuple[dict[str, str] | None, dict[str, str] | None
 
 
 def agree_with_twin(
-    trial: Trial, got: str, wide: str | None, own: str | None, check: str, *, gradient: bool = False, precision: DType | None = None
+    trial: Trial,
+    got: str,
+    wide: str | None,
+    own: str | None,
+    check: str,
+    *,
+    gradient: bool = False,
+    precision: DType | None = None,
 ) -> None:
     best = wide or own
     assert best is not None
@@ -43,7 +50,11 @@ def agree_with_twin(
         if own and mine.is_tensor and mine.dtype is not narrow[index].dtype:
             return wrong_dtype(trial, got + mine.path, own + other.path, check)
         comparison = Comparison(trial, got, mine, check, gradient=gradient, through=[precision], paths=1 if wide else 2)
-        if mine.dtype.inexact and mine.shape == other.shape and not any(np.isnan(s.array).any() for s in trial.case.tensors.values()):
+        if (
+            mine.dtype.inexact
+            and mine.shape == other.shape
+            and not any(np.isnan(s.array).any() for s in trial.case.tensors.values())
+        ):
             # Where the reference makes NaN out of numbers, it defines nothing.
             comparison.got = np.where(np.isnan(other.array), other.array, comparison.got)
         comparison.against(Expectation(other.array), sides, index, best + other.path, other.is_tensor)

@@ -101,4 +101,6 @@ def check(trial: Trial) -> None:
         trial.attempt("result", trial.bare_call(case=broken), "the broken call")
 
 
-LAW = Law("errors", check, prepare=prepare, keeps_valid=False, style=lambda style: replace(style.calm.small, odd_layouts=(0,)))
+LAW = Law(
+    "errors", check, prepare=prepare, keeps_valid=False, style=lambda style: replace(style.calm.small, odd_layouts=(0,))
+)

@@ -38,9 +38,13 @@ def _coarsest(backward: Backward) -> DType:
 def _against_float64(trial: Trial, backward: Backward) -> None:
     call, rename = wide_call(trial)
     parts = trial.leaves(trial.baseline("wide", call, "the call in float64"))
-    if len(parts) <= max(backward.incoming) or any(parts[i].shape != spec.shape for i, spec in backward.incoming.items()):
+    if len(parts) <= max(backward.incoming) or any(
+        parts[i].shape != spec.shape for i, spec in backward.incoming.items()
+    ):
         raise Skipped("the result's shape depends on the precision")
-    trial.baseline("wide_grads", backward.source("wide", rename, backward.bind("_wide", widened, "cpu")), "backward in float64")
+    trial.baseline(
+        "wide_grads", backward.source("wide", rename, backward.bind("_wide", widened, "cpu")), "backward in float64"
+    )
     agree(trial, "grads", "wide_grads", "the gradient", gradient=True, same_dtype=False, precision=_coarsest(backward))
 
 

@@ -21,7 +21,9 @@ from ._widen import is_narrow, wide_call, with_defaults
 
 
 def applies(op: Op, has: Capabilities) -> bool:
-    return bool(op.reference or op.twin) or (not op.random and float64 in has.dtypes and any(map(is_narrow, has.dtypes)))
+    return bool(op.reference or op.twin) or (
+        not op.random and float64 in has.dtypes and any(map(is_narrow, has.dtypes))
+    )
 
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
@@ -46,7 +48,9 @@ def check(trial: Trial) -> None:
     got = trial.baseline("got", call)
     if op.twin:
         wide, own = run_twin(trial)
-        return agree_with_twin(trial, got, None if wide is None else "wide", None if own is None else "own", "the result")
+        return agree_with_twin(
+            trial, got, None if wide is None else "wide", None if own is None else "own", "the result"
+        )
     if op.reference is None:
         return agree(
             trial,

@@ -33,7 +33,7 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
 def _batch_of(spec: TensorSpec, count: int, dim: int) -> TensorSpec:
     """Samples that differ from each other, as far as the argument's constraints allow."""
     samples = [spec.array if spec.fixed else np.roll(spec.array, index) for index in range(count)]
-    if spec.dtype.inexact and not (spec.fixed or spec.within):
+    if spec.dtype.inexact and (spec.scalable or not (spec.fixed or spec.within)):
         samples = [sample * (1 - index % 4 / 8) for index, sample in enumerate(samples)]
     return spec.holding(np.stack(samples, dim), layout=PLAIN)
 

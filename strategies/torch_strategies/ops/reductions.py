@@ -24,7 +24,6 @@ from ._reduction import (
     mean,
     norm_accuracy,
     out_needs_dim,
-    over_rows,
     p_norm,
     reduced_input,
     reduction,
