@@ -1,0 +1,61 @@
+"""Sparse operands. A case holds their indices, values, size and layout, and its template puts those together."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..case import Named
+from ..catalog import op
+from ..draw import Draw
+from ..dtype import Array, int64
+from ..entry import Generator
+from ..value import uniform
+
+COO, CSR, CSC, BSR, BSC = (Named(f"torch.sparse_{name}") for name in ("coo", "csr", "csc", "bsr", "bsc"))
+_EXEMPT = {
+    "vmap": "vmap has no support for sparse tensors",
+    "subclass": "a wrapper subclass is strided, so it cannot hold a sparse tensor",
+    "fake": "the number of specified elements depends on values",
+}
+
+
+def sparse_op(name: str, inputs: Generator, **facts: Any) -> None:
+    """Results are compared as dense tensors, whose gradient goes to the specified elements alone."""
+    op(name, inputs, **{"observe": "r.to_dense()", "exempt": _EXEMPT} | facts)
+
+
+def sparse_parts(
+    draw: Draw, size: Sequence[int], layouts: Sequence[Named] = (COO,), sparse_dims: int | None = None, **flags: Any
+) -> dict[str, Any]:
+    """The arguments that `SPARSE` reads. Indices come in any order, and may repeat."""
+    outer = tuple(size[:sparse_dims])
+    slots = math.prod(outer)
+    count = min(math.ceil(slots * draw.choice([0.5, 0.1, 1.5, 0])), 2000)
+    places = uniform(draw.seed(), count * len(outer)).reshape(len(outer), count) * np.array(outer)[:, None]
+    if draw.flag():
+        places = np.unique(places.astype(np.int64), axis=1)
+    return {
+        "indices": draw.literal(places, int64),
+        "values": draw.tensor((places.shape[1], *size[len(outer) :]), **flags),
+        "size": tuple(size),
+        "layout": draw.choice(layouts),
+    }
+
+
+UNCOALESCED = "torch.sparse_coo_tensor({indices}, {values}, {size}, check_invariants=True)"
+SPARSE = UNCOALESCED + ".to_sparse(layout={layout})"
+
+
+def dense(indices: Array, values: Array, size: Sequence[int]) -> Array:
+    """Repeated indices add up."""
+    result = np.zeros(size, values.dtype)
+    np.add.at(result, tuple(indices), values)
+    return result
+
+
+def specified(indices: Array, size: Sequence[int]) -> Array:
+    mask = np.zeros(size, bool)
+    mask[tuple(indices)] = True
+    return mask
