@@ -23,7 +23,7 @@ from ._matrices import (
     matrix_shape,
     singular_values,
 )
-from ._reduction import over_rows, reduced_input, unreduced
+from ._reduction import SUM, WIDER_DTYPE, norm_accuracy, over_rows, p_norm, reduced_input, unreduced
 
 # Singular values are near 1, so that is the scale of a determinant's error. A logarithm's error is absolute.
 DETERMINANT = NORMWISE.but(floor=1)
@@ -96,10 +96,7 @@ linalg(
 
 
 def _vector_norm(x: Array, ord: float = 2) -> Any:
-    size = np.abs(x)
-    if math.isinf(ord):
-        return size.max(-1, initial=0) if ord > 0 else size.min(-1, initial=math.inf)
-    return (size != 0).sum(-1) + 0.0 if ord == 0 else (size**ord).sum(-1) ** (1 / ord)
+    return p_norm(x, ord)
 
 
 def _matrix_norm(a: Array, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, dtype: Any = None) -> Any:
@@ -122,17 +119,12 @@ def _is_matrix_norm(rank: int, ord: Any, dim: Any) -> bool:
     return isinstance(dim, tuple) or (dim is None and ord is not None and rank == 2)
 
 
-def _wider(draw: Draw) -> Any:
-    """A `dtype=` of the input's kind that holds it."""
-    return draw.maybe(draw.choice([draw.dtype.widest, draw.dtype.accumulator, draw.dtype]), 0.25)
-
-
-def _vector_norm_inputs(draw: Draw, dims: str = "many", required: bool = False) -> Case:
+def _vector_norm_inputs(draw: Draw, dims: str = "many", default: str = "all") -> Case:
     order = draw.option(*VECTOR_ORDERS)
     # These orders have no value for an empty vector, as the error says.
     nonempty = order is not OMIT and (order < 0 or order == math.inf)
-    case = reduced_input(dims=dims, nonempty=nonempty, required=required)(draw)
-    return case.options(ord=order, keepdim=draw.option(True, False), dtype=_wider(draw))
+    case = reduced_input(dims=dims, nonempty=nonempty, default=default)(draw)
+    return case.options(ord=order, keepdim=draw.option(True, False))
 
 
 def _matrix_norm_inputs(draw: Draw, always_dim: bool = False) -> Case:
@@ -148,11 +140,11 @@ def _matrix_norm_inputs(draw: Draw, always_dim: bool = False) -> Case:
         a = draw.literal(np.moveaxis(general(draw, shape, ANY_RANK) * magnitude(draw), (-2, -1), places))
     else:
         a = draw.tensor(np.moveaxis(np.broadcast_to(0, shape), (-2, -1), places).shape)
-    return args(input=a).options(ord=order, dim=dim, keepdim=draw.option(True, False), dtype=_wider(draw))
+    return args(input=a).options(ord=order, dim=dim, keepdim=draw.option(True, False))
 
 
 def _norm_inputs(draw: Draw) -> Case:
-    case = _matrix_norm_inputs(draw, True) if draw.flag() else _vector_norm_inputs(draw, "one", True)
+    case = _matrix_norm_inputs(draw, True) if draw.flag() else _vector_norm_inputs(draw, "one", "required")
     dim, rank = case.kwargs["dim"], case.tensors["input"].ndim
     implied = "ord" not in case.kwargs or (rank == 1 or (rank == 2 and isinstance(dim, tuple) and dim[0] % 2 == 0))
     return args(**case.args).options(**case.kwargs | {"dim": OMIT}) if implied and draw.flag() else case
@@ -167,14 +159,14 @@ def _norm_accuracy(case: Case) -> Accuracy:
         return NORMWISE.but(input_scale=True)
     if order is None or order == "fro":
         return ACCUMULATING
-    return ACCUMULATING.but(degree=1 if of_matrix or order in (0, 1) or math.isinf(order) else max(abs(order), 2))
+    return SUM if of_matrix else norm_accuracy(order)
 
 
 def _matrices_apart(case: Case) -> Batch | None:
     return unreduced(case if "dim" in case.kwargs else case.options(dim=(-2, -1)))
 
 
-_NORM: dict[str, Any] = {"accuracy": _norm_accuracy, "dtypes": INEXACT}
+_NORM: dict[str, Any] = {"accuracy": _norm_accuracy, "dtypes": INEXACT, "options": WIDER_DTYPE}
 op("torch.linalg.vector_norm", _vector_norm_inputs, reference=over_rows(_vector_norm), batch=unreduced, **_NORM)
 op("torch.linalg.matrix_norm", _matrix_norm_inputs, reference=_matrix_norm, batch=_matrices_apart, cost=2, **_NORM)
 op("torch.linalg.norm", _norm_inputs, reference=_norm, batch=unreduced, cost=2, **_NORM)

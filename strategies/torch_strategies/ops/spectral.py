@@ -1,7 +1,7 @@
 """Eigenvalues and singular values, with their vectors.
 
-A vector is fixed only up to its phase, so it is observed times the conjugate of its own sum. Where values repeat, the
-vectors are arbitrary and are documented to have no derivative: the input is then constant, and only products are observed.
+A vector is fixed only up to its phase, so it is observed times the conjugate of its own sum. Where values repeat,
+the vectors are arbitrary and documented to have no derivative: the input is then constant, and products are observed.
 """
 
 from collections.abc import Callable
