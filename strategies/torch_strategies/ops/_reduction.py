@@ -138,14 +138,29 @@ def out_needs_dim(law: str, case: Case) -> str | None:
     return "only the overload with dim takes out=" if law == "out" and "dim" not in case.arguments else None
 
 
+def has_ties(case: Case) -> bool:
+    """Whether a row repeats a value, so that its gradient may go to any of the copies."""
+    x = case.tensors["input"].array
+    ordered = np.sort(rows(x, case.arguments.get("dim"), keepdim=False))
+    earlier = ordered[..., :-1]
+    return bool(((ordered[..., 1:] == earlier) | (earlier != earlier)).any())
+
+
 def mean(x: Array, where: Any = True) -> Any:
     return np.where(where, x, 0).sum(-1) / np.broadcast_to(where, x.shape).sum(-1, dtype=np.float64)
 
 
-def variance(x: Array, where: Any = True, correction: float | None = None, unbiased: bool = True) -> Any:
+def variance(
+    x: Array, where: Any = True, correction: float | None = None, unbiased: bool = True, root: bool = False
+) -> Any:
     squares = np.where(where, np.abs(x - mean(x, where)[..., None]) ** 2, 0)
     count = np.broadcast_to(where, x.shape).sum(-1, dtype=np.float64)
-    return squares.sum(-1) / np.maximum(0, count - (unbiased if correction is None else correction))
+    freedom = np.maximum(0, count - (unbiased if correction is None else correction))
+    result = squares.sum(-1) / freedom
+    # With no degree of freedom, one deviation that is zero, in either part, decides between NaN and infinity.
+    flat = squares.sum(-1) <= 1e-28 * np.where(where, np.abs(x) ** 2, 0).sum(-1)
+    open_ = (freedom == 0) & (flat | (x.dtype.kind == "c"))
+    return np.ma.array(np.sqrt(result) if root else result, mask=open_)
 
 
 def with_correction(generate: Generator) -> Generator:
@@ -155,7 +170,7 @@ def with_correction(generate: Generator) -> Generator:
         case = generate(draw)
         if draw.flag(0.15):
             return case.options(unbiased=draw.choice([False, True]))
-        return case.options(correction=draw.option(0, 1, 2, 0.5, -1))
+        return case.options(correction=draw.option(0, 1, 2, 0.5, 3))
 
     return generate_with_correction
 

@@ -1,6 +1,7 @@
 """Reductions that add, multiply or count along each row."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,11 +59,21 @@ reduction(
     result=lambda dtype: dtype,
 )
 
+
+def _out_needs_dim_with_unbiased(law: str, case: Case) -> str | None:
+    return out_needs_dim(law, case) if "unbiased" in case.kwargs else None
+
+
 SPREAD = with_correction(reduced_input())
-reduction("torch.var", variance, SPREAD, operands=["input"], result=lambda dtype: dtype.real)
-reduction("torch.std", lambda x, **how: variance(x, **how) ** 0.5, SPREAD, operands=["input"], result=lambda d: d.real)
+REAL: dict[str, Any] = {
+    "operands": ["input"],
+    "result": lambda dtype: dtype.real,
+    "exempt_when": _out_needs_dim_with_unbiased,
+}
+reduction("torch.var", variance, SPREAD, **REAL)
+reduction("torch.std", partial(variance, root=True), SPREAD, **REAL)
 reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD)
-reduction("torch.std_mean", lambda x, **how: (variance(x, **how) ** 0.5, mean(x)), SPREAD)
+reduction("torch.std_mean", lambda x, **how: (variance(x, root=True, **how), mean(x)), SPREAD)
 
 
 def _mostly(value: bool) -> Any:

@@ -51,8 +51,13 @@ def _any_branch(case: Case) -> str:
     return "(r.real, r.imag.cos(), r.imag.sin())" if case.tensors["input"].dtype.kind == COMPLEX else ""
 
 
-scan("torch.cumsum", lambda x: x.cumsum(-1), accuracy=SUM, options=DTYPE, out_sets_dtype=True)
-scan("torch.cumprod", lambda x: x.cumprod(-1), accuracy=PRODUCT, options=DTYPE, out_sets_dtype=True)
+TAKES_DTYPE: dict[str, Any] = {
+    "options": DTYPE,
+    "out_sets_dtype": True,
+    "refusals": {"Bad in-place call": "in place, dtype= must be that of self"},
+}
+scan("torch.cumsum", lambda x: x.cumsum(-1), accuracy=SUM, **TAKES_DTYPE)
+scan("torch.cumprod", lambda x: x.cumprod(-1), accuracy=PRODUCT, **TAKES_DTYPE)
 scan("torch.cummax", partial(_running, np.maximum), accuracy=EXACT, observe=_values_twice)
 scan("torch.cummin", partial(_running, np.minimum), accuracy=EXACT, observe=_values_twice)
 scan("torch.logcumsumexp", _log_cumsum_exp, accuracy=LOG_SUM, observe=_any_branch, cost=2)

@@ -1,0 +1,211 @@
+"""torch.masked: reductions, scans and normalizations that ignore the elements where `mask` is false."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..accuracy import ACCUMULATING, ELEMENTWISE, EXACT, Accuracy
+from ..case import OMIT, Case, args
+from ..catalog import leave_out, op
+from ..draw import Draw
+from ..dtype import FLOATS, INEXACT, Array, DType
+from ..entry import Batch, Generator
+from ._reduction import (
+    DTYPE,
+    LOG_SUM,
+    ORDERS,
+    PRODUCT,
+    SUM,
+    WIDER_DTYPE,
+    Dims,
+    Reference,
+    axes,
+    converted,
+    log_sum_exp,
+    lower_median,
+    mean,
+    norm_accuracy,
+    other_than_dim,
+    p_norm,
+    reduced_input,
+    rows,
+    unreduced,
+    variance,
+    with_correction,
+)
+
+
+def _mask(draw: Draw, shape: tuple[int, ...]) -> Any:
+    return OMIT if draw.flag(0.15) else draw.mask(draw.broadcastable(shape))
+
+
+def _with_mask(samples: Callable[[Case], Batch | None]) -> Callable[[Case], Batch | None]:
+    def batch(case: Case) -> Batch | None:
+        found, x, mask = samples(case), case.tensors["input"], case.tensors.get("mask")
+        if found is None or mask is None:
+            return found
+        dim = found.dims["input"] - x.ndim
+        return found._replace(dims={**found.dims, "mask": dim}) if mask.ndim >= -dim and mask.shape[dim] > 1 else found
+
+    return batch
+
+
+def _masked(name: str, inputs: Generator, options: Any = None, **facts: Any) -> None:
+    mask = {"mask": lambda draw, case: _mask(draw, case.tensors["input"].shape)}
+    op(f"torch.masked.{name}", inputs, options=mask | (options or {}), cost=2, **facts)
+
+
+def reduction(name: str, function: Reference, inputs: Generator, **facts: Any) -> None:
+    """`function` takes rows and their masks. The documentation leaves a row with nothing in it undefined."""
+
+    def reference(
+        x: Array, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None, mask: Any = True, **options: Any
+    ) -> Any:
+        kept = rows(np.broadcast_to(mask, x.shape), dim, keepdim)
+        return np.ma.array(function(rows(converted(x, dtype), dim, keepdim), kept, **options), mask=~kept.any(-1))
+
+    _masked(name, inputs, reference=reference, batch=_with_mask(unreduced), **facts)
+
+
+def _extreme(pick: Reference) -> Reference:
+    """Gives the index of the first extreme among the kept elements."""
+
+    def position(x: Array, kept: Array) -> Any:
+        first = kept.argmax(-1, keepdims=True)
+        # An ignored element takes the value of the first kept one, and stands for it if it is picked.
+        found = pick(np.where(kept, x, np.take_along_axis(x, first, -1)), -1, keepdims=True)
+        return np.maximum(found, first)
+
+    return position
+
+
+def _value(pick: Reference) -> Reference:
+    return lambda x, kept: np.take_along_axis(x, _extreme(pick)(x, kept), -1)[..., 0]
+
+
+def _median(x: Array, kept: Array) -> Any:
+    spoilt = (kept & np.isnan(x)).any(-1)
+    return np.where(spoilt, x.max(-1), lower_median(x, kept & (x == x)))
+
+
+def _median_mask(draw: Draw, case: Case) -> Any:
+    x = case.tensors["input"]
+    mask = _mask(draw, x.shape)
+    if mask is OMIT or x.dtype.inexact:
+        return mask
+    # Integers have no NaN for the median of nothing, so such a row is refused.
+    kept = np.broadcast_to(mask.array, x.shape)
+    return draw.literal(kept | ~kept.any(axes(kept, case.kwargs["dim"]), keepdims=True), mask.dtype)
+
+
+def _norm_inputs(draw: Draw) -> Case:
+    order = draw.option(*ORDERS)
+    return reduced_input(nonempty=order is not OMIT and not 0 <= order < math.inf)(draw).options(ord=order)
+
+
+def _accuracy_of_ord(case: Case) -> Accuracy:
+    return norm_accuracy(case.arguments.get("ord", 2))
+
+
+ANY, NONEMPTY, ONE_DIM = reduced_input(), reduced_input(nonempty=True), reduced_input(dims="one", nonempty=True)
+reduction("sum", lambda x, kept: np.where(kept, x, 0).sum(-1), ANY, accuracy=SUM, options=DTYPE)
+reduction("prod", lambda x, kept: np.where(kept, x, 1).prod(-1), ANY, accuracy=PRODUCT, options=DTYPE)
+reduction("mean", mean, ANY, accuracy=SUM, options=DTYPE)
+# Like torch.var, these three are defined for floating-point and complex input.
+reduction("var", variance, with_correction(ANY), options=WIDER_DTYPE, dtypes=INEXACT)
+reduction("std", partial(variance, root=True), with_correction(ANY), options=WIDER_DTYPE, dtypes=INEXACT)
+reduction(
+    "logsumexp",
+    lambda x, kept: log_sum_exp(np.where(kept, x, -math.inf)),
+    ANY,
+    dtypes=INEXACT,
+    accuracy=LOG_SUM,
+    options=WIDER_DTYPE,
+)
+reduction(
+    "norm", lambda x, kept, ord=2: p_norm(x, ord, kept), _norm_inputs, accuracy=_accuracy_of_ord, options=WIDER_DTYPE
+)
+reduction("amax", _value(np.argmax), NONEMPTY, accuracy=EXACT, options=WIDER_DTYPE)
+reduction("amin", _value(np.argmin), NONEMPTY, accuracy=EXACT, options=WIDER_DTYPE)
+# The index is compared as an integer, whatever dtype it comes in.
+reduction("argmax", lambda *data: _extreme(np.argmax)(*data)[..., 0], ONE_DIM, accuracy=EXACT, observe="r.long()")
+reduction("argmin", lambda *data: _extreme(np.argmin)(*data)[..., 0], ONE_DIM, accuracy=EXACT, observe="r.long()")
+reduction(
+    "median",
+    _median,
+    reduced_input(dims="one", nonempty=True, default="required"),
+    accuracy=EXACT,
+    options=WIDER_DTYPE | {"mask": _median_mask},
+)
+
+ALONG_DIM = reduced_input(dims="one", default="required", keepdim=False)
+
+
+def normalization(name: str, function: Reference, inputs: Generator = ALONG_DIM, **facts: Any) -> None:
+    """`function` maps rows and their masks to rows. The documentation leaves the ignored places undefined."""
+
+    def reference(x: Array, dim: int, dtype: DType | None = None, mask: Any = True, **options: Any) -> Any:
+        kept = rows(np.broadcast_to(mask, x.shape), dim, keepdim=False)
+        result = np.where(kept, function(rows(converted(x, dtype), dim, keepdim=False), kept, **options), 0)
+        return np.moveaxis(result, -1, dim) if x.ndim else result.reshape(())
+
+    def defined(case: Case) -> str:
+        return "r.where({mask}, 0)" * ("mask" in case.tensors)
+
+    _masked(name, inputs, reference=reference, observe=defined, batch=_with_mask(other_than_dim), **facts)
+
+
+def _log_softmax(x: Array, kept: Array) -> Any:
+    x = np.where(kept, x, -math.inf)
+    shifted = x - x.max(-1, keepdims=True, initial=-math.inf)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+def _normalize_inputs(draw: Draw) -> Case:
+    order = draw.choice(ORDERS)
+    case = reduced_input(dims="one", default="required", keepdim=False, nonempty=not 0 <= order < math.inf)(draw)
+    return case.options(ord=order, eps=draw.option(0.5, 1e-3))
+
+
+def _normalize(x: Array, kept: Array, ord: float, eps: float = 1e-12) -> Any:
+    return x / np.maximum(p_norm(x, ord, kept), eps)[..., None]
+
+
+SOFTMAX: dict[str, Any] = {"accuracy": ACCUMULATING.but(degree=0), "options": WIDER_DTYPE}
+normalization("cumsum", lambda x, kept: np.where(kept, x, 0).cumsum(-1), accuracy=SUM, options=DTYPE)
+normalization("cumprod", lambda x, kept: np.where(kept, x, 1).cumprod(-1), accuracy=PRODUCT, options=DTYPE)
+normalization("softmax", lambda x, kept: np.exp(_log_softmax(x, kept)), **SOFTMAX)
+normalization("softmin", lambda x, kept: np.exp(_log_softmax(-x, kept)), **SOFTMAX)
+normalization("log_softmax", _log_softmax, accuracy=LOG_SUM, options=WIDER_DTYPE)
+normalization("normalize", _normalize, _normalize_inputs, accuracy=_accuracy_of_ord, options=WIDER_DTYPE)
+
+
+def _logaddexp_inputs(draw: Draw) -> Case:
+    shape = draw.shape()
+    x, other = (draw.tensor(draw.broadcastable(shape)) for _ in range(2))
+    return args(input=x, other=other).options(input_mask=_mask(draw, x.shape), other_mask=_mask(draw, other.shape))
+
+
+def _logaddexp(x: Array, other: Array, input_mask: Any = True, other_mask: Any = True, dtype: Any = None) -> Any:
+    total = np.logaddexp(np.where(input_mask, x, -math.inf), np.where(other_mask, other, -math.inf))
+    return np.where(input_mask | other_mask, total, 0)
+
+
+op(
+    "torch.masked.logaddexp",
+    _logaddexp_inputs,
+    options=WIDER_DTYPE,
+    reference=_logaddexp,
+    observe=lambda case: "r.where({input_mask} | {other_mask}, 0)" * (len(case.tensors) == 4),
+    accuracy=ELEMENTWISE,
+    elementwise=True,
+    dtypes=FLOATS,
+)
+
+leave_out(
+    "MaskedTensor is a prototype tensor subclass, not an op",
+    *(f"torch.masked.{name}" for name in ("MaskedTensor", "masked_tensor", "as_masked_tensor", "is_masked_tensor")),
+)
