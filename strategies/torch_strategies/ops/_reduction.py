@@ -10,7 +10,7 @@ from ..accuracy import ACCUMULATING, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import PROMOTABLE, Array, DType, can_cast, promote
+from ..dtype import PROMOTABLE, Array, DType, can_cast, int64, promote
 from ..entry import Batch, Generator, Op
 from ..value import Range
 
@@ -134,16 +134,29 @@ def selected(case: Case, indices: str = "r[1]", *, squeezed: bool = False) -> st
     return f"{{input}}.detach().gather({dim}, {indices})"
 
 
+def row_traits(case: Case) -> dict[str, bool]:
+    x, dim = case.tensors["input"], dim_of(case)
+    return {"expanded_rows": x.layout.stored_shape(x.shape)[dim] != x.shape[dim]}
+
+
 def out_needs_dim(law: str, case: Case) -> str | None:
     return "only the overload with dim takes out=" if law == "out" and "dim" not in case.arguments else None
 
 
-def has_ties(case: Case) -> bool:
-    """Whether a row repeats a value, so that its gradient may go to any of the copies."""
-    x = case.tensors["input"].array
-    ordered = np.sort(rows(x, case.arguments.get("dim"), keepdim=False))
-    earlier = ordered[..., :-1]
-    return bool(((ordered[..., 1:] == earlier) | (earlier != earlier)).any())
+def input_dtype(case: Case) -> DType:
+    """The dtype of `input`, unless `dtype=` names another."""
+    dtype: DType = case.kwargs.get("dtype", case.tensors["input"].dtype)
+    return dtype
+
+
+def total_dtype(case: Case) -> DType:
+    """Sums and products of integers are int64 by default."""
+    dtype = input_dtype(case)
+    return dtype if dtype.inexact or "dtype" in case.kwargs else int64
+
+
+def real_dtype(case: Case) -> DType:
+    return input_dtype(case).real
 
 
 def mean(x: Array, where: Any = True) -> Any:

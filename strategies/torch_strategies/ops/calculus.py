@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import ACCUMULATING, ELEMENTWISE
-from ..case import OMIT, Case, TensorSpec, args
+from ..accuracy import ACCUMULATING, ELEMENTWISE, Accuracy
+from ..case import OMIT, Case, TensorSpec, args, common_dtype
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import Array, int64
@@ -112,8 +112,33 @@ def _trapezoid_batch(case: Case) -> Batch | None:
     return Batch({"y": 0, "x": 0} if x and x.ndim > 1 and x.shape[0] > 1 else {"y": 0})
 
 
+def _sums_and_widths(case: Case) -> tuple[Array, Array]:
+    def along(name: str) -> Array:
+        spec = case.tensors[name]
+        values = spec.array.astype(np.result_type(spec.array, np.float64))
+        return np.moveaxis(values, dim_of(case), -1) if -spec.ndim <= dim_of(case) < spec.ndim else values
+
+    y = along("y")
+    return y[..., 1:] + y[..., :-1], np.diff(along("x")) if "x" in case.tensors else np.array(case.kwargs.get("dx", 1))
+
+
+def _trapezoid_accuracy(case: Case) -> Accuracy:
+    """Each area is rounded, also where neighbouring ones cancel whatever the samples are."""
+    areas = np.abs(np.multiply(*_sums_and_widths(case)))
+    return ACCUMULATING.but(stepwise=True, floor=float(areas.max(initial=0, where=np.isfinite(areas))))
+
+
+def _integer_steps(case: Case) -> dict[str, bool]:
+    """Whether a sum, difference or product of the formula leaves the range of an integer operand's dtype."""
+    y, x = case.tensors["y"], case.tensors.get("x")
+    sums, widths = _sums_and_widths(case)
+    steps = [(sums, y.dtype), (sums * widths, common_dtype(y, x)), *([(widths, x.dtype)] if x else [])]
+    return {"wraps": any(((v < d.min) | (v >= d.max)).any() for v, d in steps if not d.inexact)}
+
+
 TRAPEZOID: dict[str, Any] = {
-    "accuracy": ACCUMULATING.but(stepwise=True),
+    "traits": _integer_steps,
+    "accuracy": _trapezoid_accuracy,
     "operands": ["y", "x"],
     "int_to_float": True,
     "batch": _trapezoid_batch,

@@ -95,7 +95,14 @@ def _histc(x: Array, bins: int = 100, min: float = 0, max: float = 0, *, precisi
     return _binned(x.reshape(-1, 1), [_equal_bins(x, bins, (min, max) if min or max else None, precision)])
 
 
-op("torch.histc", _histc_inputs, reference=_histc, accuracy=EXACT)
+def _histc_traits(case: Case) -> dict[str, float]:
+    """The width of the range times the number of bins, against the dtype's largest value."""
+    x, given = case.tensors["input"].array, case.kwargs
+    span = given["max"] - given["min"] if "max" in given else float(x.max()) - float(x.min()) if x.size else 0
+    return {"scaled_span": span / case.tensors["input"].dtype.max * given.get("bins", 100)}
+
+
+op("torch.histc", _histc_inputs, reference=_histc, accuracy=EXACT, traits=_histc_traits)
 
 
 def _edges(draw: Draw) -> TensorSpec:

@@ -11,7 +11,7 @@ from ..accuracy import ACCUMULATING, ELEMENTWISE, EXACT, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import leave_out, op
 from ..draw import Draw
-from ..dtype import FLOATS, INEXACT, Array, DType
+from ..dtype import FLOATS, INEXACT, PROMOTABLE, Array, DType
 from ..entry import Batch, Generator
 from ._reduction import (
     DTYPE,
@@ -24,14 +24,18 @@ from ._reduction import (
     Reference,
     axes,
     converted,
+    input_dtype,
     log_sum_exp,
     lower_median,
     mean,
     norm_accuracy,
     other_than_dim,
     p_norm,
+    real_dtype,
     reduced_input,
+    row_traits,
     rows,
+    total_dtype,
     unreduced,
     variance,
     with_correction,
@@ -55,7 +59,7 @@ def _with_mask(samples: Callable[[Case], Batch | None]) -> Callable[[Case], Batc
 
 def _masked(name: str, inputs: Generator, options: Any = None, **facts: Any) -> None:
     mask = {"mask": lambda draw, case: _mask(draw, case.tensors["input"].shape)}
-    op(f"torch.masked.{name}", inputs, options=mask | (options or {}), cost=2, **facts)
+    op(f"torch.masked.{name}", inputs, options=mask | (options or {}), cost=2, **{"returns": input_dtype} | facts)
 
 
 def reduction(name: str, function: Reference, inputs: Generator, **facts: Any) -> None:
@@ -111,12 +115,20 @@ def _accuracy_of_ord(case: Case) -> Accuracy:
 
 
 ANY, NONEMPTY, ONE_DIM = reduced_input(), reduced_input(nonempty=True), reduced_input(dims="one", nonempty=True)
-reduction("sum", lambda x, kept: np.where(kept, x, 0).sum(-1), ANY, accuracy=SUM, options=DTYPE)
-reduction("prod", lambda x, kept: np.where(kept, x, 1).prod(-1), ANY, accuracy=PRODUCT, options=DTYPE)
+reduction("sum", lambda x, kept: np.where(kept, x, 0).sum(-1), ANY, accuracy=SUM, returns=total_dtype, options=DTYPE)
+reduction(
+    "prod",
+    lambda x, kept: np.where(kept, x, 1).prod(-1),
+    ANY,
+    dtypes=PROMOTABLE,
+    accuracy=PRODUCT,
+    returns=total_dtype,
+    options=DTYPE,
+)
 reduction("mean", mean, ANY, accuracy=SUM, options=DTYPE)
 # Like torch.var, these three are defined for floating-point and complex input.
-reduction("var", variance, with_correction(ANY), options=WIDER_DTYPE, dtypes=INEXACT)
-reduction("std", partial(variance, root=True), with_correction(ANY), options=WIDER_DTYPE, dtypes=INEXACT)
+reduction("var", variance, with_correction(ANY), options=WIDER_DTYPE, dtypes=INEXACT, returns=None)
+reduction("std", partial(variance, root=True), with_correction(ANY), options=WIDER_DTYPE, dtypes=INEXACT, returns=None)
 reduction(
     "logsumexp",
     lambda x, kept: log_sum_exp(np.where(kept, x, -math.inf)),
@@ -126,18 +138,25 @@ reduction(
     options=WIDER_DTYPE,
 )
 reduction(
-    "norm", lambda x, kept, ord=2: p_norm(x, ord, kept), _norm_inputs, accuracy=_accuracy_of_ord, options=WIDER_DTYPE
+    "norm",
+    lambda x, kept, ord=2: p_norm(x, ord, kept),
+    _norm_inputs,
+    returns=real_dtype,
+    accuracy=_accuracy_of_ord,
+    options=WIDER_DTYPE,
 )
 reduction("amax", _value(np.argmax), NONEMPTY, accuracy=EXACT, options=WIDER_DTYPE)
 reduction("amin", _value(np.argmin), NONEMPTY, accuracy=EXACT, options=WIDER_DTYPE)
 # The index is compared as an integer, whatever dtype it comes in.
-reduction("argmax", lambda *data: _extreme(np.argmax)(*data)[..., 0], ONE_DIM, accuracy=EXACT, observe="r.long()")
-reduction("argmin", lambda *data: _extreme(np.argmin)(*data)[..., 0], ONE_DIM, accuracy=EXACT, observe="r.long()")
+INDEX: dict[str, Any] = {"accuracy": EXACT, "observe": "r.long()", "returns": None}
+reduction("argmax", lambda *data: _extreme(np.argmax)(*data)[..., 0], ONE_DIM, **INDEX)
+reduction("argmin", lambda *data: _extreme(np.argmin)(*data)[..., 0], ONE_DIM, **INDEX)
 reduction(
     "median",
     _median,
     reduced_input(dims="one", nonempty=True, default="required"),
     accuracy=EXACT,
+    traits=row_traits,
     options=WIDER_DTYPE | {"mask": _median_mask},
 )
 
@@ -180,7 +199,13 @@ normalization("cumprod", lambda x, kept: np.where(kept, x, 1).cumprod(-1), accur
 normalization("softmax", lambda x, kept: np.exp(_log_softmax(x, kept)), **SOFTMAX)
 normalization("softmin", lambda x, kept: np.exp(_log_softmax(-x, kept)), **SOFTMAX)
 normalization("log_softmax", _log_softmax, accuracy=LOG_SUM, options=WIDER_DTYPE)
-normalization("normalize", _normalize, _normalize_inputs, accuracy=_accuracy_of_ord, options=WIDER_DTYPE)
+normalization(
+    "normalize",
+    _normalize,
+    _normalize_inputs,
+    accuracy=lambda case: _accuracy_of_ord(case).but(stepwise=True),
+    options=WIDER_DTYPE,
+)
 
 
 def _logaddexp_inputs(draw: Draw) -> Case:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..accuracy import EXACT, Accuracy
-from ..case import OMIT, Case, TensorSpec, args
+from ..case import OMIT, Case, TensorSpec, args, common_dtype
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import Array, DType, int64
@@ -19,11 +19,13 @@ from ._reduction import (
     SUM,
     Reference,
     dim_of,
+    input_dtype,
     lower_median,
     out_needs_dim,
     over_rows,
     reduced_input,
     reduction,
+    row_traits,
     selected,
     unreduced,
 )
@@ -52,7 +54,11 @@ def _extreme(name: str, pairwise: np.ufunc, position: Reference) -> None:
         values = over_rows(partial(pairwise.reduce, axis=-1))(x, **where)
         return (values, over_rows(partial(position, axis=-1))(x, **where)) if where else values
 
-    op(name, inputs, reference=reference, accuracy=EXACT, operands=["input", "other"], batch=unreduced)
+    def returns(case: Case) -> Any:
+        dtype = common_dtype(*case.tensors.values())
+        return (dtype, int64) if "dim" in case.kwargs else dtype
+
+    op(name, inputs, reference=reference, accuracy=EXACT, operands=["input", "other"], batch=unreduced, returns=returns)
 
 
 _extreme("torch.max", np.maximum, np.argmax)
@@ -76,6 +82,8 @@ def _median(name: str, function: Callable[[Array], Array]) -> None:
         observe=lambda case: _values_twice(case) if "dim" in case.arguments else "",
         batch=unreduced,
         exempt_when=out_needs_dim,
+        traits=row_traits,
+        returns=input_dtype,
     )
 
 
@@ -167,7 +175,15 @@ def _quantile(name: str, *, skip_nan: bool) -> None:
     def reference(x: Array, q: Any, interpolation: str = "linear", *, precision: DType, **where: Any) -> Any:
         return over_rows(_quantiles)(x, q, interpolation, precision, skip_nan, **where)
 
-    op(name, _quantile_inputs, reference=reference, accuracy=_quantile_accuracy, batch=_quantile_batch, cost=2)
+    op(
+        name,
+        _quantile_inputs,
+        reference=reference,
+        accuracy=_quantile_accuracy,
+        batch=_quantile_batch,
+        returns=input_dtype,
+        cost=2,
+    )
 
 
 _quantile("torch.quantile", skip_nan=False)

@@ -10,7 +10,7 @@ from ..accuracy import EXACT, NORMWISE, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import INEXACT, Array, bool_, int64, uint8
+from ..dtype import DTYPES, INEXACT, Array, DType, bool_, int64, uint8
 from ..value import FINITE
 from ._reduction import (
     DTYPE,
@@ -21,20 +21,23 @@ from ._reduction import (
     WIDER_DTYPE,
     Dims,
     axes,
+    input_dtype,
     log_sum_exp,
     mean,
     norm_accuracy,
     out_needs_dim,
     p_norm,
+    real_dtype,
     reduced_input,
     reduction,
     rows,
+    total_dtype,
     unreduced,
     variance,
     with_correction,
 )
 
-TAKES_DTYPE: dict[str, Any] = {"options": DTYPE, "out_sets_dtype": True}
+TAKES_DTYPE: dict[str, Any] = {"options": DTYPE, "out_sets_dtype": True, "returns": total_dtype}
 
 reduction("torch.sum", lambda x: x.sum(-1), accuracy=SUM, exempt_when=out_needs_dim, **TAKES_DTYPE)
 reduction("torch.nansum", lambda x: np.nansum(x, -1), accuracy=SUM, **TAKES_DTYPE)
@@ -64,6 +67,10 @@ def _out_needs_dim_with_unbiased(law: str, case: Case) -> str | None:
     return out_needs_dim(law, case) if "unbiased" in case.kwargs else None
 
 
+def _with_mean(case: Case) -> tuple[DType, DType]:
+    return real_dtype(case), input_dtype(case)
+
+
 SPREAD = with_correction(reduced_input())
 REAL: dict[str, Any] = {
     "operands": ["input"],
@@ -72,8 +79,8 @@ REAL: dict[str, Any] = {
 }
 reduction("torch.var", variance, SPREAD, **REAL)
 reduction("torch.std", partial(variance, root=True), SPREAD, **REAL)
-reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD)
-reduction("torch.std_mean", lambda x, **how: (variance(x, root=True, **how), mean(x)), SPREAD)
+reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD, returns=_with_mean)
+reduction("torch.std_mean", lambda x, **how: (variance(x, root=True, **how), mean(x)), SPREAD, returns=_with_mean)
 
 
 def _mostly(value: bool) -> Any:
@@ -116,6 +123,7 @@ reduction(
     reduced_input(nonempty=True, default="whole"),
     accuracy=EXACT,
     options={"mode": [0]},
+    returns=lambda _: DTYPES["uint64"],
 )
 
 
@@ -150,7 +158,15 @@ def _accuracy_of_p(case: Case) -> Accuracy:
     return NORMWISE if p == "nuc" else norm_accuracy(2 if p == "fro" else p)
 
 
-op("torch.norm", _norm_inputs, reference=_norm, accuracy=_accuracy_of_p, batch=unreduced, out_sets_dtype=True)
+op(
+    "torch.norm",
+    _norm_inputs,
+    reference=_norm,
+    accuracy=_accuracy_of_p,
+    batch=unreduced,
+    out_sets_dtype=True,
+    returns=real_dtype,
+)
 
 
 def _dist_inputs(draw: Draw) -> Case:

@@ -20,6 +20,7 @@ from ._reduction import (
     other_than_dim,
     reduced_input,
     selected,
+    total_dtype,
 )
 
 
@@ -54,6 +55,7 @@ def _any_branch(case: Case) -> str:
 TAKES_DTYPE: dict[str, Any] = {
     "options": DTYPE,
     "out_sets_dtype": True,
+    "returns": total_dtype,
     "refusals": {"Bad in-place call": "in place, dtype= must be that of self"},
 }
 scan("torch.cumsum", lambda x: x.cumsum(-1), accuracy=SUM, **TAKES_DTYPE)

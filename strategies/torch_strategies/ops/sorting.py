@@ -8,7 +8,7 @@ from ..accuracy import EXACT
 from ..case import OMIT, Case, TensorSpec, args, common_dtype
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import Array, DType, int64
+from ..dtype import Array, DType, int32, int64
 from ..entry import Batch, leading
 from ..layout import Shape
 from ..value import Range
@@ -125,6 +125,10 @@ def _searchsorted_batch(case: Case) -> Batch | None:
     return _each_of("values")(case)
 
 
+def _index_dtype(case: Case) -> DType:
+    return int32 if case.kwargs.get("out_int32") else int64
+
+
 def _each_of(name: str) -> Any:
     return lambda case: leading(name)(case) if name in case.tensors else None
 
@@ -140,6 +144,7 @@ op(
     reference=_insertion_points,
     accuracy=EXACT,
     operands=["sorted_sequence", "values"],
+    returns=_index_dtype,
     batch=_searchsorted_batch,
 )
 op(
@@ -149,6 +154,7 @@ op(
     reference=lambda x, boundaries, **options: _insertion_points(boundaries, x, **options),
     accuracy=EXACT,
     operands=["input", "boundaries"],
+    returns=_index_dtype,
     batch=_each_of("input"),
 )
 

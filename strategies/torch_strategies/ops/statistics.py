@@ -109,16 +109,22 @@ def _renorm_inputs(draw: Draw) -> Case:
     return args(input=x, p=p, dim=draw.dim(x.ndim), maxnorm=draw.choice([1.0, 2.5, 0.1, 0, 30]))
 
 
-def _renorm(x: Array, p: float, dim: int, maxnorm: float) -> Any:
+def _renorm_factors(x: Array, p: float, dim: int, maxnorm: float) -> Any:
     norm = p_norm(rows(x, [d for d in range(x.ndim) if d != dim % x.ndim], keepdim=True), p)
     # The documentation asks for a norm below maxnorm, and this is the margin that torch leaves.
-    return x * np.where(norm > maxnorm, maxnorm / (norm + 1e-7), 1)
+    return np.where(norm > maxnorm, maxnorm / (norm + 1e-7), 1)
+
+
+def _renorm_traits(case: Case) -> dict[str, Array]:
+    x, *rest = case.args.values()
+    return {"factor": _renorm_factors(x.array.astype(x.dtype.widest.holder), *rest)}
 
 
 op(
     "torch.renorm",
     _renorm_inputs,
-    reference=_renorm,
+    reference=lambda x, *rest: x * _renorm_factors(x, *rest),
+    traits=_renorm_traits,
     accuracy=lambda case: norm_accuracy(case.args["p"]).but(terms=lambda case: case.tensors["input"].numel),
     batch=lambda case: Batch({"input": case.args["dim"]}, case.args["dim"]),
 )
