@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .findings.known import BadFile
+from .findings.store import add_findings, write_atomically
 from .runner.selection import BadOption
 
 
@@ -60,6 +61,23 @@ def _replay(options: argparse.Namespace) -> int:
     return int(replay(options.paths, options.preload, options.in_process))
 
 
+def _report(options: argparse.Namespace) -> int:
+    from .report.merge import merge
+    from .report.page import render
+
+    write_atomically(options.output, render(merge(options.folders)))
+    print(f"wrote {options.output}")
+    return 0
+
+
+def _known(options: argparse.Namespace) -> int:
+    from .report.merge import findings_folders
+
+    added = add_findings(options.output, findings_folders(options.folders))
+    print(f"added {added} entries to {options.output}")
+    return 0
+
+
 def _snapshot(options: argparse.Namespace) -> int:
     from torch_strategies.catalog import catalog, unknown
 
@@ -94,6 +112,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     replay.add_argument("--in-process", action="store_true", help="run ops in this process, for a debugger")
     replay.set_defaults(command=_replay)
+    for name, command, text in (
+        ("report", _report, "merge runs into one HTML page"),
+        ("known", _known, "add the new findings of runs to a known-bugs file"),
+    ):
+        merging = commands.add_parser(name, help=text)
+        merging.add_argument(
+            "folders", nargs="+", type=Path, metavar="DIR", help="a findings folder, or a folder of them"
+        )
+        merging.add_argument("-o", "--output", required=True, type=Path, metavar="FILE")
+        merging.set_defaults(command=command)
     snapshot = commands.add_parser("snapshot", help="for contributors: record each op's dtypes and forms anew")
     snapshot.add_argument("families", nargs="*", metavar="FAMILY", help="such as ops.unary; default: all")
     snapshot.set_defaults(command=_snapshot)
@@ -113,3 +141,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except OSError as error:
+        print(f"ERROR: {error.filename}: {error.strerror}", file=sys.stderr)
+        return 2

@@ -1,6 +1,6 @@
 """Every use of torch's private API. Properties run as source text, so most of it is text too."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import torch
@@ -11,6 +11,22 @@ FAKE_MODE = "torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)"
 PER_SAMPLE_IMPORT = "from torch.nn.utils._per_sample_grad import call_for_per_sample_grads"
 # Imported lazily by backward, dispatch modes and fake tensors; a worker that lacks them pays for them on each restart.
 LAZY_MODULES = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo", "torch._subclasses")
+
+
+INDUCTOR = "torch._dynamo.lookup_backend('inductor')"
+# The errors by which Dynamo says that it cannot trace something.
+COMPILE_LIMITS = ("Unsupported", "UserError")
+
+
+def library_schema(fn: Any) -> Any:
+    """The schema of a `torch.library` op, in any of its three forms, or None for another callable."""
+    import torch
+
+    if isinstance(fn, torch.library.CustomOpDef):
+        fn = fn._opoverload
+    if isinstance(fn, torch._ops.OpOverloadPacket):
+        fn = getattr(fn, fn.overloads()[0])
+    return fn._schema if isinstance(fn, torch._ops.OpOverload) else None
 
 
 def negative_view(tensor: "torch.Tensor") -> "torch.Tensor":

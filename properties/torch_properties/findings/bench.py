@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from torch_strategies.case import Case
 
 from ..laws._failure import Failure
-from ..laws._law import Target
+from ..laws._law import TIME_LIMIT, Target
 from ..worker.client import Died, JobError, Runs
-from ..worker.jobs import TIME_LIMIT, run_case
+from ..worker.jobs import run_case
 from .known import Active
 
 MOST_TRIES, MOST_SECONDS = 1500, 25.0
@@ -30,10 +30,12 @@ class Bench:
     known: Active | None = None
     ordinary: bool = False
 
-    def run(self, case: Case, *, explain: bool = False, seconds: float = TIME_LIMIT) -> Failure | None:
+    def run(self, case: Case, *, explain: bool = False, seconds: float | None = None) -> Failure | None:
         """The case's failure, unless it is a known bug."""
         try:
-            failure = self.worker.call(run_case, self.target, case, self.known, self.ordinary, explain, seconds)
+            failure = self.worker.call(
+                run_case, self.target, case, self.known, self.ordinary, explain, seconds or self.target.seconds
+            )
         except Died as died:
             return death(died)
         self.recover(failure)
@@ -61,7 +63,7 @@ class SameFailure:
         try:
             if self.bench.target.law.keeps_valid and self.bench.target.is_exempt(case):
                 return "other"
-            failure = self.bench.run(case, seconds=SHORT_LIMIT if self.failure.kind == "timeout" else TIME_LIMIT)
+            failure = self.bench.run(case, seconds=SHORT_LIMIT if self.failure.kind == "timeout" else None)
         except (JobError, LookupError, ValueError, TypeError, AssertionError, ArithmeticError):
             # An edited case may be invalid, and the catalog's own code is written for valid ones.
             return "other"

@@ -15,7 +15,7 @@ from torch_strategies.source import call_source, module_source, tensor_source
 from ..laws._failure import Failure
 from ..laws._law import Target
 from ..worker.client import Died, Runs
-from ..worker.jobs import TIME_LIMIT, run_script
+from ..worker.jobs import run_script
 from .bench import Bench, SameFailure
 from .known import entry_text
 from .needs import Needs, find_needs
@@ -128,9 +128,7 @@ def script_fails(worker: Runs, target: Target, failure: Failure, script: str) ->
     """Whether the script, in a fresh process, fails in the way that the case did."""
     worker.restart(bare=True)
     try:
-        error = worker.call(
-            run_script, script, dict(target.op.objects), 3.0 if failure.kind == "timeout" else TIME_LIMIT
-        )
+        error = worker.call(run_script, script, target.op, 3.0 if failure.kind == "timeout" else target.seconds)
     except Died as died:
         return failure.kind == ("timeout" if died.timed_out else "crash")
     finally:

@@ -15,7 +15,8 @@ from torch_strategies.codec import decode
 from ..laws import laws
 from .draft import draft
 from .finding import FORMAT, Finding
-from .known import BadFile
+from .known import FORMAT as KNOWN_FORMAT
+from .known import BadFile, read_file
 
 INDEX = "findings.json"
 MAX_BYTES = 256 << 20
@@ -139,3 +140,18 @@ class Store:
             write_atomically(
                 self.folder / INDEX, json.dumps({"format": FORMAT, "findings": grouped(entries)}, indent=1) + "\n"
             )
+
+
+def add_findings(file: Path, folders: Iterable[Path]) -> int:
+    """Append to a known-bugs file an entry for each new finding that it lacks, and say how many."""
+    present = {bug.id for bug in read_file(file)} if file.exists() else set()
+    entries = {
+        Path(entry["entry"]).parent.name: (folder / entry["entry"]).read_text(encoding="utf-8")
+        for folder in folders
+        for entry in Store(folder).entries()
+        if not entry["known"]
+    }
+    added = [text for name, text in entries.items() if name not in present]
+    head = file.read_text(encoding="utf-8-sig") if file.exists() else f"format = {KNOWN_FORMAT}\n"
+    write_atomically(file, "\n".join([head, *added]))
+    return len(added)

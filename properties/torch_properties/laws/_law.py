@@ -1,9 +1,11 @@
 """A property, and a property aimed at one op on one device."""
 
+import importlib
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torch_strategies.capability import Capabilities
 from torch_strategies.case import Case
@@ -15,6 +17,9 @@ from torch_strategies.style import DEFAULT, ORDINARY, Style
 
 if TYPE_CHECKING:
     from ._trial import Trial
+
+# CPU seconds for one case. The slowest honest ones take a tenth of this, and first-use imports a few seconds.
+TIME_LIMIT = 20.0
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,32 @@ class Law:
     opt_in: bool = False
     off_cpu: bool = False
     keeps_valid: bool = True
+    seconds: float = TIME_LIMIT
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A law that is its module's LAW travels as that module's name.
+        module = self.check.__module__
+        return (
+            (_law_of, (module,))
+            if getattr(sys.modules.get(module), "LAW", None) is self
+            else super().__reduce_ex__(protocol)
+        )
 
     def covers(self, op: Op, capabilities: Capabilities) -> bool:
         takes_a_dtype = any(dtype in self.dtypes for dtype in capabilities.dtypes)
         return self.name not in op.exempt and takes_a_dtype and self.applies(op, capabilities)
 
 
+def _law_of(module: str) -> Any:
+    return importlib.import_module(module).LAW
+
+
 @dataclass(frozen=True)
 class Target:
-    """One test. `only` narrows the dtypes."""
+    """One test. `only` narrows the dtypes. `peer` is the address of another build to compare with.
+
+    `huge` is the size, if any, that one batch is taken past.
+    """
 
     op: Op
     law: Law
@@ -50,6 +72,8 @@ class Target:
     device: str = "cpu"
     only: Sequence[DType] = ALL
     style: Style = DEFAULT
+    peer: str = ""
+    huge: int = 0
 
     @property
     def id(self) -> str:
@@ -62,6 +86,11 @@ class Target:
     @cached_property
     def _styles(self) -> tuple[Style, Style]:
         return self.law.style(self.style), replace(ORDINARY, odd_layouts=self.law.style(ORDINARY).odd_layouts)
+
+    @property
+    def seconds(self) -> float:
+        """The CPU time after which a case counts as a hang."""
+        return self.law.seconds * (100 if self.huge else 1)
 
     def has(self, feature: str) -> bool:
         return feature in self.capabilities.features

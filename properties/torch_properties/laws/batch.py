@@ -6,12 +6,14 @@ import numpy as np
 
 from torch_strategies.case import Case
 from torch_strategies.draw import Draw
+from torch_strategies.dtype import FLOAT
 from torch_strategies.entry import Batch
 from torch_strategies.style import GRAIN
 from torch_strategies.traits import largest
 
+from ._huge import agree_when_repeated
 from ._law import Law, Target
-from ._paths import agree_throughout, sometimes_with_gradients, with_setup
+from ._paths import agree_throughout, sometimes_with_gradients, with_gradients, with_setup
 from ._trial import Trial
 
 MOST_ELEMENT_CHUNKS, MOST_SAMPLE_CHUNKS = 40, 4
@@ -32,6 +34,10 @@ def _count(target: Target, case: Case) -> int:
 
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
+    if target.huge and draw.style.ordinary and not target.op.elementwise and _count(target, case):
+        cheapest = min(target.dtypes, key=lambda dtype: (dtype.kind != FLOAT, dtype.bits))
+        if draw.dtype is cheapest and not target.op.is_random(case):
+            return with_setup((target.has("backward") and with_gradients(draw, case)) or case, how="huge")
     threaded = largest(case) > GRAIN and draw.flag()
     if target.op.is_random(case) or not (threaded or _count(target, case) > 1):
         return None
@@ -95,6 +101,8 @@ def check(trial: Trial) -> None:
             trial, "whole", trial.run("serial", trial.call(), "one thread"), "two threads against one"
         )
     batch = None if trial.op.elementwise or not trial.op.batch else trial.op.batch(trial.case)
+    if batch and trial.setup["how"] == "huge":
+        return agree_when_repeated(trial, "whole", batch)
     alone = trial.run("alone", _by_sample(trial, batch) if batch else _by_element(trial), "joining the pieces")
     agree_throughout(trial, "whole", alone, "the whole against its pieces")
 

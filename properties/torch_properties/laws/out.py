@@ -61,7 +61,7 @@ def _keeps_its_memory(trial: Trial, name: str, spec: TensorSpec, strides: tuple[
     kept = f"[{name}.stride(d) for d in {long}] == {[strides[dim] for dim in long]}"
     slots = spec.layout.placement(spec.shape)[1]
     if trial.require(kept, "strides of out=", "the call changes the strides of out=") and slots > spec.numel:
-        trial.do(f"{name}.fill_({literal(filler(spec.dtype))})", name)
+        trial.do(f"{name}.detach().fill_({literal(filler(spec.dtype))})", name)
         memory = f"{name}.as_strided(({slots},), (1,), 0)"
         untouched = f"{memory}.isnan()" if spec.dtype.inexact else f"({memory} == {filler(spec.dtype)})"
         trial.require(

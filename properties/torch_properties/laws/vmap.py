@@ -7,7 +7,7 @@ from torch_strategies.draw import Draw
 from torch_strategies.layout import PLAIN
 
 from ._agree import agree
-from ._failure import Skipped
+from ._failure import Skipped, refusal
 from ._law import Law, Target
 from ._paths import with_setup
 from ._trial import Trial
@@ -50,9 +50,9 @@ def check(trial: Trial) -> None:
     loop = f"[f(*sample) for sample in zip({samples})]"
     mapped = f"torch.vmap(f, in_dims={tuple(dims.values())}, out_dims={setup['out_dim']})({', '.join(batches)})"
     if setup.get("short"):
-        if trial.attempt("loop", loop, "the call"):
+        if (error := trial.attempt("loop", loop, "the call")) and not refusal(trial.op, error):
             return trial.refuses(mapped, "under vmap, a sample that the op refuses")
-        raise Skipped("the op takes a sample with a dim less too")
+        raise Skipped("the op does not call a sample with a dim less invalid")
     parts = trial.leaves(trial.baseline("loop", loop, "the call") + "[0]")
     if not all(leaf.is_tensor for leaf in parts) or not parts:
         raise Skipped("vmap returns only tensors")

@@ -71,7 +71,9 @@ class Ledger:
     def summary(self) -> Iterator[str]:
         total, plan = Tally(), self.plan
         yield f"torch {plan.build['torch']} ({plan.build['cpu_capability']}), profile {plan.profile}, seed {plan.seed}"
-        if not plan.build["accelerator"] and plan.devices == ["cpu"]:
+        if plan.against:
+            yield f"Compared with torch {plan.build['against']}, whose values are given as the ones that should be."
+        elif not plan.build["accelerator"] and plan.devices == ["cpu"]:
             yield "No accelerator was found, so the device property did not run."
         yield f"{'property':14} {'examples':>10} {'informative':>12}"
         for name, tally in sorted(self.by_property.items()):

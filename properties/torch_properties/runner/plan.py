@@ -3,15 +3,16 @@
 import secrets
 import time
 from argparse import Namespace
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from torch_strategies.catalog import unknown
 
 from ..findings.known import Bug, load
+from ..laws._huge import HUGE
 from ..laws._law import Target
-from ..worker.client import Died, InProcess, JobError, Runs, Worker
+from ..worker.client import MEMORY_LIMIT, Died, InProcess, JobError, Runs, Worker
 from ..worker.jobs import describe_build, device_problem
 from .profiles import PROFILES, profile_named
 from .selection import BadOption, parse_budget, parse_shard, select_dtypes, select_laws, select_ops, targets
@@ -34,6 +35,8 @@ class Plan:
     seed: int
     budget: float | None
     shard: tuple[int, int]
+    against: str | None = None
+    huge: bool = False
     run: str = field(default_factory=lambda: time.strftime("%Y%m%d-%H%M%S-") + secrets.token_hex(3))
     started: float = field(default_factory=time.time)
     build: dict[str, Any] = field(default_factory=dict)
@@ -56,9 +59,9 @@ class Plan:
                 raise BadOption(f"--preload takes the name of a module, such as {Path(module).stem!r}, not {module!r}")
         return cls(
             ops=options.op,
-            properties=options.property,
+            properties=options.property or ["device"] * bool(options.against),
             dtypes=options.dtype,
-            devices=list(dict.fromkeys(options.device)),
+            devices=list(dict.fromkeys(options.device)) or ["cpu"] * bool(options.against),
             preload=options.preload,
             known=[str(Path(path).absolute()) for path in options.known],
             no_known=options.no_known,
@@ -68,18 +71,25 @@ class Plan:
             seed=int(given) if given is not None else 0 if repeatable else secrets.randbelow(10**9),
             budget=None if options.budget is None else parse_budget(options.budget),
             shard=parse_shard(options.shard),
+            against=options.against,
+            huge=options.huge,
         )
 
     def worker(self) -> Runs:
-        return InProcess(self.preload) if self.in_process else Worker(self.preload)
+        return InProcess(self.preload) if self.in_process else Worker(self.preload, MEMORY_LIMIT << 10 * self.huge)
 
     def bugs(self) -> list[Bug]:
         return [] if self.no_known else load(map(Path, self.known))
 
-    def all_targets(self) -> list[Target]:
+    def all_targets(self, peer: str = "") -> list[Target]:
         """The tests of every shard."""
         ops, laws, dtypes = select_ops(self.ops), select_laws(self.properties), select_dtypes(self.dtypes)
-        return targets(ops, laws, dtypes, self.devices or ["cpu"], profile_named(self.profile).style)
+        chosen = targets(ops, laws, dtypes, self.devices or ["cpu"], profile_named(self.profile).style, peer)
+        return (
+            [replace(target, huge=HUGE) if target.law.name == "batch" else target for target in chosen]
+            if self.huge
+            else chosen
+        )
 
     def settle_devices(self, worker: Runs) -> None:
         """Ask the worker which build it has, and whether the devices work."""

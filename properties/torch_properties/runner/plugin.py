@@ -26,6 +26,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--budget", metavar="TIME", help="Wall time to search for, such as 90s, 20m or 6h.")
     group.addoption("--shard", default="1/1", metavar="I/N", help="Run the I-th of N equal parts.")
+    group.addoption(
+        "--against",
+        metavar="PYTHON",
+        help="Compare with the torch of another Python, or of another CPU capability (default, avx2, avx512).",
+    )
+    group.addoption("--huge", action="store_true", help="Add batches past 2^31 elements, where memory allows.")
     group.addoption("--in-process", action="store_true", help="Run ops in the pytest process, for a debugger.")
 
 

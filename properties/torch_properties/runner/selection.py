@@ -60,15 +60,20 @@ def select_dtypes(names: Iterable[object]) -> list[DType]:
 
 
 def targets(
-    ops: Sequence[Op], chosen: Sequence[Law], dtypes: Sequence[DType], devices: Sequence[str], style: Style = DEFAULT
+    ops: Sequence[Op],
+    chosen: Sequence[Law],
+    dtypes: Sequence[DType],
+    devices: Sequence[str],
+    style: Style = DEFAULT,
+    peer: str = "",
 ) -> list[Target]:
     every = (
-        Target(op, law, capabilities(op), device, dtypes, style)
+        Target(op, law, capabilities(op), device, dtypes, style, peer * (device == "cpu" and law.off_cpu))
         for law in chosen
         for op in ops
         if law.covers(op, capabilities(op))
         for device in devices
-        if device != "cpu" or not law.off_cpu
+        if device != "cpu" or peer or not law.off_cpu
     )
     return [target for target in every if target.dtypes]
 

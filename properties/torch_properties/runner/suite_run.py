@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ..findings.finding import describe
 from ..findings.known import BadFile
 from ..laws._law import Target
 from ..worker.client import JobError
+from ..worker.peer import Peer
 from . import profiles
 from .ledger import Ledger
 from .plan import Plan
@@ -46,12 +48,10 @@ class SuiteRun:
     def __enter__(self) -> None:
         try:
             self.plan = Plan(**self.sent) if self.sent else Plan.from_options(self.config.option)
-            self.worker = self.plan.worker()
-            try:
-                self._prepare()
-            except BaseException:
-                self.worker.close()
-                raise
+            with ExitStack() as stack:
+                self.worker = stack.enter_context(closing(self.plan.worker()))
+                self._prepare(stack)
+                self._resources = stack.pop_all()
         except (BadOption, BadFile) as error:
             raise pytest.UsageError(str(error)) from None
         except OSError as error:
@@ -59,17 +59,20 @@ class SuiteRun:
         self.config.pluginmanager.register(self, "torch-properties-run")
 
     def __exit__(self, *_: object) -> None:
-        self.worker.close()
+        self._resources.close()
 
-    def _prepare(self) -> None:
+    def _prepare(self, stack: ExitStack) -> None:
         plan, bugs = self.plan, self.plan.bugs()
         # Names are checked while the worker is still loading torch.
-        every, assumed = plan.all_targets(), plan.devices or ["cpu"]
+        peer = stack.enter_context(closing(Peer(plan.against, plan.preload))) if plan.against else None
+        address = peer.address if peer else ""
+        every, assumed = plan.all_targets(address), plan.devices or ["cpu"]
         if self.sent:
             threading.Thread(target=_exit_with_parent, daemon=True).start()
         else:
             plan.settle_devices(self.worker)
-            every = every if plan.devices == assumed else plan.all_targets()
+            every = every if plan.devices == assumed else plan.all_targets(address)
+            plan.build["against"] = peer and peer.build
         if not every:
             hint = " The device property needs an accelerator." * (
                 "device" in plan.properties and plan.devices == ["cpu"]
@@ -87,7 +90,9 @@ class SuiteRun:
         option, plan = self.config.option, self.plan
         if not hasattr(option, "numprocesses"):
             return
-        if option.numprocesses is None and not (option.tx or option.usepdb or plan.in_process or option.keyword):
+        if option.numprocesses is None and not (
+            option.tx or option.usepdb or plan.in_process or plan.huge or option.keyword
+        ):
             scale = profiles.profile_named(plan.profile).cases / profiles.PROFILES["default"].cases
             seconds = plan.budget or len(self.targets) * TEST_SECONDS * scale
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -51,7 +51,9 @@ class Tester:
             self.store.update(added[-1:])
             self.memory.keep_finding(finding, original)
 
-        bench = Bench(self.worker, target, self.witnesses.active(target))
+        # A known bug that the other release lacks is just what --against is asked to show.
+        other_release = bool(target.peer) and not self.plan.build["against"].startswith(self.plan.build["torch"] + " ")
+        bench = Bench(self.worker, target, self.witnesses.active(target, ignore_mismatches=other_release))
         search = Search(bench, lambda case: self.memory.keep_failure(target, case), on_finding)
         for case in self.witnesses.regressions_to_try(target):
             search.try_saved(case)

@@ -12,7 +12,6 @@ from ..findings.known import Active, Bug
 from ..laws import laws
 from ..laws._law import Target
 from ..worker.client import Runs
-from ..worker.jobs import TIME_LIMIT
 
 HANG_LIMIT = 2.0
 
@@ -38,8 +37,12 @@ class Witnesses:
         candidates = dict.fromkeys([*self._by_op.get(target.op.name, ()), *self._by_op.get("*", ())])
         return [bug for bug in candidates if bug.concerns(target)]
 
-    def active(self, target: Target) -> Active | None:
-        live = (bug for bug in self._concerning(target) if not bug.is_fixed_in(self._release))
+    def active(self, target: Target, *, ignore_mismatches: bool = False) -> Active | None:
+        live = (
+            bug
+            for bug in self._concerning(target)
+            if not bug.is_fixed_in(self._release) and not (ignore_mismatches and bug.kind == "mismatch")
+        )
         return Active.of([bug for bug in live if self._still_there(bug, target.device)], target)
 
     def regressions_to_try(self, target: Target) -> list[Case]:
@@ -54,7 +57,7 @@ class Witnesses:
             return True
         if (bug.id, device) not in self._reproduces:
             target = witness_target(bug, device)
-            limit = HANG_LIMIT if bug.kind == "timeout" else TIME_LIMIT
+            limit = HANG_LIMIT if bug.kind == "timeout" else None
             failure = Bench(self._worker, target).run(bug.witness, explain=True, seconds=limit)
             preload = self._worker.preload
             self._reproduces[bug.id, device] = failure is not None

@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -69,40 +70,28 @@ def limit_memory(extra: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (used + extra if hard < 0 else min(used + extra, hard), hard))
 
 
-class Worker:
-    """A fork server, started at once, and the worker that it has forked. `python` may be another environment's."""
+class Remote(ABC):
+    """A worker at the other end of a connection. Subclasses say how one is started and how its end is learnt."""
 
     isolated = True
 
-    def __init__(
-        self,
-        preload: Sequence[str] = (),
-        memory: int = MEMORY_LIMIT,
-        environment: Mapping[str, str] = {},
-        python: str = sys.executable,
-    ) -> None:
+    def __init__(self, preload: Sequence[str], memory: int) -> None:
         self.preload, self._memory = preload, memory
         self._connection: Connection | None = None
         self._pid = 0
-        self._control, theirs = socket.socketpair()
-        watched, self._lifeline = os.pipe()
+        self._watched, self._lifeline = os.pipe()
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        with theirs, tempfile.TemporaryFile() as shared:
-            shared.truncate(inside.POSITION.size)
-            self._position = mmap.mmap(shared.fileno(), inside.POSITION.size)
-            descriptors = (theirs.fileno(), watched, shared.fileno())
-            path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))} if python == sys.executable else {}
-            threads = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
-            self._server = subprocess.Popen(
-                [python, "-m", f"{__package__}.server", *map(str, descriptors)],
-                pass_fds=descriptors,
-                env={**os.environ, **threads, **path, **environment},
-                stdin=subprocess.DEVNULL,
-                stdout=self._output,
-                stderr=self._output,
-                start_new_session=True,
-            )
-        os.close(watched)
+        self._shared = tempfile.TemporaryFile()  # noqa: SIM115
+        self._shared.truncate(inside.POSITION.size)
+        self._position = mmap.mmap(self._shared.fileno(), inside.POSITION.size)
+
+    @abstractmethod
+    def _start(self, channel: socket.socket) -> int:
+        """Start a worker that serves `channel`, and give its process id."""
+
+    @abstractmethod
+    def _exit_status(self) -> int:
+        """Wait for the worker to end."""
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """The result of `function(*arguments)` in the worker. Raises `Died` or `JobError`."""
@@ -115,22 +104,22 @@ class Worker:
             while (reply := self._connection.recv())[0] == "note":
                 note = reply[1]
         except (EOFError, ConnectionError):
-            status = self._reap()
+            status = self._stop()
             raise Died(status, inside.POSITION.unpack(self._position)[0], note, self._last_output()) from None
+        except BaseException:
+            # Interrupted in mid-job, the worker would later answer the wrong question.
+            self._stop()
+            raise
         if reply[0] == "error":
             raise JobError(*reply[1])
         return reply[1]  # type: ignore[no-any-return]
 
     def restart(self, *, bare: bool = False) -> None:
         """Replace the worker with a fresh one. A `bare` one does not import the preloads."""
-        if self._connection is not None:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
-            self._reap()
+        self._stop()
         ours, theirs = socket.socketpair()
-        with theirs, contextlib.suppress(ConnectionError):
-            socket.send_fds(self._control, [b"f"], [theirs.fileno()])
-        self._pid = self._from_server()
+        with theirs:
+            self._pid = self._start(theirs)
         self._output.truncate(0)
         self._connection = Connection(ours.detach())
         if not bare:
@@ -138,30 +127,68 @@ class Worker:
         self.call(limit_memory, self._memory)
 
     def close(self) -> None:
+        self._stop()
+        if not self._output.closed:
+            for descriptor in (self._watched, self._lifeline):
+                os.close(descriptor)
+            for held in (self._output, self._position, self._shared):
+                held.close()
+
+    def _stop(self) -> int:
+        if self._connection is None:
+            return 0
+        connection, self._connection = self._connection, None
+        # A worker that is already dying keeps the status that it is dying with.
+        with contextlib.suppress(ProcessLookupError), connection:
+            os.kill(self._pid, signal.SIGKILL)
+        return self._exit_status()
+
+    def _last_output(self) -> str:
+        self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - 1500))
+        return self._output.read().decode(errors="replace").strip()
+
+
+class Worker(Remote):
+    """A fork server, started at once, and the worker that it has forked."""
+
+    def __init__(self, preload: Sequence[str] = (), memory: int = MEMORY_LIMIT) -> None:
+        super().__init__(preload, memory)
+        self._control, theirs = socket.socketpair()
+        # The server must find the same modules as this process, however they came to be on its path.
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        with theirs:
+            descriptors = (theirs.fileno(), self._watched, self._shared.fileno())
+            self._server = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.server", *map(str, descriptors)],
+                pass_fds=descriptors,
+                env={**os.environ, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": path},
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                start_new_session=True,
+            )
+
+    def _start(self, channel: socket.socket) -> int:
+        with contextlib.suppress(ConnectionError):
+            socket.send_fds(self._control, [b"f"], [channel.fileno()])
+        return self._from_server()
+
+    def _exit_status(self) -> int:
+        return self._from_server() if self._server.returncode is None else 0
+
+    def close(self) -> None:
         if self._server.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._server.pid, signal.SIGKILL)
             self._server.wait()
-            os.close(self._lifeline)
-            for resource_ in (self._control, self._output, self._position, self._connection):
-                if resource_ is not None:
-                    resource_.close()
-
-    def _reap(self) -> int:
-        assert self._connection is not None
-        self._connection.close()
-        self._connection = None
-        return self._from_server()
+            self._control.close()
+        super().close()
 
     def _from_server(self) -> int:
         with contextlib.suppress(ConnectionError):
             if data := self._control.recv(inside.POSITION.size, socket.MSG_WAITALL):
                 return int(inside.POSITION.unpack(data)[0])
         raise JobError("the worker's server has stopped", self._last_output())
-
-    def _last_output(self) -> str:
-        self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - 1500))
-        return self._output.read().decode(errors="replace").strip()
 
 
 class InProcess:

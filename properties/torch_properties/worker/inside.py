@@ -1,11 +1,14 @@
 """The worker's own side: it runs jobs, and leaves a trail in case it dies in one."""
 
+import fcntl
 import importlib
 import mmap
 import os
 import pickle
+import resource
 import signal
 import struct
+import sys
 import traceback
 import warnings
 from collections.abc import Sequence
@@ -13,6 +16,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
+
+from torch_strategies.torch_private import LAZY_MODULES
 
 POSITION = struct.Struct("q")
 # A hang that burns no CPU is given this many times the limit by the clock, so that a busy machine raises no alarm.
@@ -37,7 +42,23 @@ def note(*message: Any) -> None:
 
 
 def preload(modules: Sequence[str]) -> None:
+    # As under `python -m`, a module in the current folder can be named.
+    if modules and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
     for module in modules:
+        importlib.import_module(module)
+
+
+def die_with_parent(lifeline: int) -> None:
+    """When the pipe's other end closes, SIGIO ends this whole process group, even a worker that is stuck in a kernel."""
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def warm_up() -> None:
+    for module in LAZY_MODULES:
         importlib.import_module(module)
 
 

@@ -10,6 +10,7 @@ from torch_strategies.case import Case
 from torch_strategies.choices import Record, SeededSource
 from torch_strategies.codec import encode
 from torch_strategies.dtype import DType, float32, float64
+from torch_strategies.entry import Op
 from torch_strategies.style import GRAIN
 from torch_strategies.traits import coverage, largest
 
@@ -19,8 +20,6 @@ from ..laws._law import Target
 from ..laws._trial import Trial
 from . import inside
 
-# CPU seconds for one case. The slowest honest ones take a tenth of this, and first-use imports a few seconds.
-TIME_LIMIT = 20.0
 ATTEMPTS = 12
 
 
@@ -109,7 +108,7 @@ def run_batch(target: Target, seed: int, start: int, stop: int, known: Known | N
     for position in range(start, stop):
         if position >= 2 * len(target.dtypes) + 8 and time.monotonic() > deadline:
             break
-        inside.begin(position, TIME_LIMIT)
+        inside.begin(position, target.seconds)
         outcome.reached = position + 1
         if drawn := draw_case(target, seed, position):
             outcome.tally.traits.update(coverage(drawn.case))
@@ -127,11 +126,11 @@ def run_case(
     return try_case(target, case, known, Tally(), ordinary, inside.note if explain else None)
 
 
-def run_script(script: str, objects: dict[str, Any], seconds: float) -> str | None:
+def run_script(script: str, op: Op, seconds: float) -> str | None:
     """The last line of the error that a script ends with, or None if it ends well."""
     inside.begin(0, seconds)
     try:
-        exec(compile(script, "repro.py", "exec"), {"__name__": "__main__", **objects})
+        exec(compile(script, "repro.py", "exec"), {"__name__": "__main__", **op.objects})
     except SystemExit as stop:
         return f"exit status {stop.code}" if stop.code else None
     except Exception as error:

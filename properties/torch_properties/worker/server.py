@@ -1,37 +1,18 @@
 """A process with torch loaded, which forks a fresh worker whenever it is asked. Run as a module by `Worker`."""
 
 import contextlib
-import fcntl
 import gc
-import importlib
 import mmap
 import os
-import resource
-import signal
 import socket
 import sys
 from multiprocessing.connection import Connection
 
-from .inside import POSITION, configure_torch, serve
-
-
-def die_with_parent(lifeline: int) -> None:
-    """When the pipe's other end closes, SIGIO ends this whole process group, even a worker that is stuck in a kernel."""
-    signal.signal(signal.SIGIO, signal.SIG_DFL)
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-
-def warm_up() -> None:
-    from torch_strategies.torch_private import LAZY_MODULES
-
-    for module in LAZY_MODULES:
-        importlib.import_module(module)
+from .inside import POSITION, configure_torch, die_with_parent, serve, warm_up
 
 
 def main(control_fd: int, lifeline: int, position_fd: int) -> None:
     die_with_parent(lifeline)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     control, position = socket.socket(fileno=control_fd), mmap.mmap(position_fd, POSITION.size)
     gc.disable()
     configure_torch()

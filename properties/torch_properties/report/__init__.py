@@ -1,0 +1,1 @@
+"""One HTML page from the records of one or more runs."""
