@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..case import TensorSpec, map_value
+from ..case import Case, TensorSpec, map_value
 from ..draw import Draw
 from ..dtype import Array, DType, bool_, int32, int64
 from ..layout import Layout, Shape
@@ -98,6 +98,12 @@ def subscript(draw: Draw, shape: Shape, *, distinct: bool = False) -> Any:
             items.insert(draw.integer(0, len(items)), extra)
     # A bare list would be read as a tuple of indices.
     return items[0] if len(items) == 1 and not isinstance(items[0], list) and draw.flag() else tuple(items)
+
+
+def subscript_traits(case: Case) -> dict[str, int]:
+    index = case.args["index"]
+    items = index if isinstance(index, tuple) else [index]
+    return {"index_tensors": sum(item is True or isinstance(item, TensorSpec | list) for item in items)}
 
 
 def values_of(index: Any) -> Any:

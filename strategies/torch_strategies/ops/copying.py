@@ -153,4 +153,9 @@ _in_place(
     accuracy=_conversion,
 )
 _in_place("torch.Tensor.zero_", lambda draw: args(input=writable(draw, draw.shape())), np.zeros_like)
-_in_place("torch.Tensor.fill_diagonal_", _diagonal_filled, _fill_diagonal)
+_in_place(
+    "torch.Tensor.fill_diagonal_",
+    _diagonal_filled,
+    _fill_diagonal,
+    traits=lambda case: {"tall": case.args["input"].shape[0] > case.args["input"].shape[1] + 1},
+)

@@ -10,7 +10,16 @@ from ..case import Case, args
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import INTEGERS, Array, int64
-from ._indices import gathered, index_tensor, index_vector, positions, selected, subscript, subscripted
+from ._indices import (
+    gathered,
+    index_tensor,
+    index_vector,
+    positions,
+    selected,
+    subscript,
+    subscript_traits,
+    subscripted,
+)
 from ._moving import REREAD, apart_from, moving, resized
 
 
@@ -59,7 +68,7 @@ def _masked_select(x: Array, mask: Array) -> Array:
     return x[mask]
 
 
-moving("torch.Tensor.__getitem__", _subscripted, subscripted, accuracy=REREAD, aliasing=True)
+moving("torch.Tensor.__getitem__", _subscripted, subscripted, accuracy=REREAD, aliasing=True, traits=subscript_traits)
 moving(
     "torch.gather",
     _gathered,

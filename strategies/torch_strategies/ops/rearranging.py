@@ -9,7 +9,7 @@ import numpy as np
 from ..accuracy import COPY
 from ..case import OMIT, Case, args
 from ..draw import Draw
-from ..dtype import Array, int32, int64
+from ..dtype import PROMOTABLE, Array, int32, int64
 from ..entry import Generator, leading
 from ._moving import REREAD, apart_from, distinct_dims, moving, offset, one_tensor, with_dim
 
@@ -36,7 +36,8 @@ def _rotated(draw: Draw) -> Case:
 
 moving("torch.flip", _flipped, lambda x, dims: np.flip(x, dims) if x.ndim else x, batch=apart_from(dims=None))
 moving("torch.fliplr", one_tensor(2), np.fliplr, batch=leading("input"))
-moving("torch.flipud", one_tensor(1), np.flipud, batch=apart_from(dims=0))
+# The wide unsigned dtypes, documented as having limited support, work only where whole rows are copied.
+moving("torch.flipud", one_tensor(1), np.flipud, dtypes=PROMOTABLE, batch=apart_from(dims=0))
 moving("torch.roll", _rolled, lambda x, shifts, dims=None: np.roll(x, shifts, dims), batch=apart_from(dims=None))
 moving("torch.rot90", _rotated, lambda x, k=1, dims=(0, 1): np.rot90(x, k, dims), batch=apart_from(dims=(0, 1)))
 
@@ -99,6 +100,8 @@ moving(
     _repeat_interleave,
     accuracy=REREAD.but(terms=_repeat_count),
     batch=apart_from(dim=None),
+    refusals={"meta tensor without output_size": "the result's size depends on the values of repeats"},
+    exempt_when=lambda name, case: "the method requires repeats" if name == "variants" and len(case.args) < 2 else None,
 )
 moving("torch.combinations", _combined, _combinations, accuracy=REREAD.but(terms=_appearances))
 

@@ -215,7 +215,7 @@ embedding(
     "torch.as_strided_scatter",
     lambda draw: _strided(draw, overlapping=False),
     _as_strided,
-    exempt_when=_interleaved_samples,
+    exempt={"vmap": "torch says that it has no batching rule"},
 )
 
 

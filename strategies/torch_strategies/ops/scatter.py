@@ -25,6 +25,7 @@ from ._indices import (
     positions,
     selected,
     subscript,
+    subscript_traits,
     subscripted,
     values_of,
 )
@@ -110,6 +111,12 @@ def _with_reduction(inputs: Callable[[Draw], Case], *reductions: str) -> Callabl
     return generate
 
 
+def _expanded_self(name: str, case: Case) -> str | None:
+    x = case.tensors["input"]
+    deprecated = name == "inplace" and "expanded" in x.layout.tags(x.shape)
+    return "torch warns that writing into an expanded tensor is deprecated" if deprecated else None
+
+
 _ALONG_DIM = apart_from(dim=None)
 _MANY_ZEROS = {"Double backward is unsupported": "torch declines a second derivative of a product with several zeros"}
 moving("torch.scatter", _scatter_inputs, _scatter, accuracy=_accuracy, batch=_ALONG_DIM)
@@ -153,7 +160,7 @@ def _index_add(x: Array, dim: int, index: Array, source: Array, alpha: complex |
 
 
 moving("torch.index_copy", _copied_slices, _index_write, batch=_ALONG_DIM)
-moving("torch.index_fill", _filled_slices, _index_write, batch=_ALONG_DIM)
+moving("torch.index_fill", _filled_slices, _index_write, exempt_when=_expanded_self, batch=_ALONG_DIM)
 moving(
     "torch.index_add",
     _slices,
@@ -219,12 +226,13 @@ def _assigned(draw: Draw) -> Case:
 
 
 moving("torch.put", _put_inputs, _put, accuracy=_accuracy)
-moving("torch.index_put", _index_put_inputs, _index_put, accuracy=_accuracy)
+moving("torch.index_put", _index_put_inputs, _index_put, accuracy=_accuracy, exempt_when=_expanded_self)
 moving(
     "torch.Tensor.__setitem__",
     _assigned,
     lambda x, index, value: _written(x, subscripted(numbered(x.shape), index), value),
     mutates=["input"],
+    traits=subscript_traits,
 )
 
 
@@ -252,5 +260,11 @@ def _masked_scatter(x: Array, mask: Array, source: Array) -> Array:
     return _written(x, slots, source.ravel()[: slots.size])
 
 
-moving("torch.masked_fill", _masked_filled, lambda x, mask, value: np.where(mask, value, x), elementwise=True)
+moving(
+    "torch.masked_fill",
+    _masked_filled,
+    lambda x, mask, value: np.where(mask, value, x),
+    elementwise=True,
+    exempt_when=_expanded_self,
+)
 moving("torch.masked_scatter", _masked_scattered, _masked_scatter)

@@ -86,15 +86,20 @@ def _cut_along(dim: int, min_rank: int, draw: Draw) -> Case:
     return args(input=draw.tensor(resized(shape, dim, -(-shape[dim] // count) * count)), sections=count)
 
 
+def _needs_values(name: str, case: Case) -> str | None:
+    return "the pieces' shapes depend on a tensor's values" if name == "fake" and len(case.tensors) > 1 else None
+
+
+_LAZY_OUT = {"mutable TensorLists": "torch asks for a list of out= tensors without lazy bits"}
 view("torch.split", partial(_cut, _size_or_sizes), _split)
-moving("torch.split_copy", partial(_cut, _piece_size), _split)
-view("torch.split_with_sizes", partial(_cut, _piece_sizes), _split, copy=True)
+moving("torch.split_copy", partial(_cut, _piece_size), _split, refusals=_LAZY_OUT)
+view("torch.split_with_sizes", partial(_cut, _piece_sizes), _split, copy=True, refusals=_LAZY_OUT)
 view("torch.chunk", partial(_cut, _piece_count), _chunk)
 moving("torch.unsafe_split", partial(_cut, _piece_size), _split, aliasing=True)
 moving("torch.unsafe_split_with_sizes", partial(_cut, _piece_sizes), _split, aliasing=True)
 moving("torch.unsafe_chunk", partial(_cut, _piece_count), _chunk, aliasing=True)
-view("torch.tensor_split", partial(_cut, _count_or_ends), _tensor_split)
+view("torch.tensor_split", partial(_cut, _count_or_ends), _tensor_split, exempt_when=_needs_values)
 view("torch.vsplit", partial(_cut_along, 0, 2), np.vsplit)
 view("torch.hsplit", partial(_cut_along, 1, 1), np.hsplit)
 view("torch.dsplit", partial(_cut_along, 2, 3), np.dsplit)
-view("torch.unbind", _unbound, lambda x, dim=0: np.unstack(x, axis=dim), copy=True)
+view("torch.unbind", _unbound, lambda x, dim=0: np.unstack(x, axis=dim), copy=True, refusals=_LAZY_OUT)

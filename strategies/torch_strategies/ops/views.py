@@ -136,6 +136,14 @@ def _slice(x: Array, dim: int = 0, start: int | None = None, end: int | None = N
     return along(x, dim, slice(start, end, step))
 
 
+def _bounds_traits(case: Case) -> dict[str, bool]:
+    length = case.args["input"].shape[case.kwargs.get("dim", 0)]
+    start, end = (
+        length * (name == "end") if case.kwargs.get(name) is None else case.kwargs[name] for name in ("start", "end")
+    )
+    return {"irregular_bounds": not 0 <= start <= end <= length}
+
+
 def _diagonal_of(draw: Draw) -> Case:
     x = draw.tensor(draw.shape(2))
     dim1, dim2 = distinct_dims(draw, x.ndim, 2) if draw.flag(0.7) else (OMIT, OMIT)
@@ -160,12 +168,17 @@ def _unfold(x: Array, dim: int, size: int, step: int) -> Array:
 
 
 view("torch.narrow", lambda draw: _narrowed(draw, tensor_start=True), _narrow)
-moving("torch.narrow_copy", _narrowed, _narrow)
+moving(
+    "torch.narrow_copy",
+    _narrowed,
+    _narrow,
+    traits=lambda case: {"to_the_end": case.args["start"] == -case.args["length"]},
+)
 view("torch.select", _selected, along, copy=True)
 view("torch.ops.aten.slice", _sliced, _slice, copy=True)
 view("torch.diagonal", _diagonal_of, _diagonal, copy=True)
 view("torch.Tensor.unfold", _unfolded, _unfold, copy=True)
 
 embedding("torch.select_scatter", _selected, along)
-embedding("torch.slice_scatter", _sliced, _slice)
+embedding("torch.slice_scatter", _sliced, _slice, traits=_bounds_traits)
 embedding("torch.diagonal_scatter", _diagonal_of, _diagonal)
