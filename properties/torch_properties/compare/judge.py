@@ -144,4 +144,6 @@ def judge(
     if open_.any():
         return Verdict(informative, np.asarray(open_), expected, allowed)
     sharp = (error <= allowed) & (allowed < np.abs(expected))
-    return Verdict(informative or bool(sharp.any()), ratio=float(np.where(sharp, error / allowed, 0).max()))
+    return Verdict(
+        informative or bool(sharp.any()), ratio=float(np.where(sharp & (allowed > 0), error / allowed, 0).max())
+    )

@@ -72,6 +72,8 @@ class Tolerance:
         if self.dtype.real is float16 and (self.accuracy.stepwise or self.gradient):
             lost = ~np.isfinite(got) | ~np.isfinite(expected) | (got == 0) | (expected == 0)
             excused = excused | (lost & self._leaves_range(float16, degree))
+            # The derivative can overflow before a small incoming gradient scales it down.
+            excused = excused | (self.gradient & np.isinf(got) & (np.abs(expected) > HEADROOM))
         if complex_ or (self.gradient and not self.pointwise):
             affected = complex_ or ~np.isfinite(got) | ~np.isfinite(expected)
             return excused | (affected & self._over_inputs(lambda array: ~np.isfinite(array)))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from torch_strategies.case import Case
 
 from ..laws._failure import Failure
-from ..laws._law import TIME_LIMIT, Target
+from ..laws._law import Target
 from ..worker.client import Died, JobError, Runs
 from ..worker.jobs import run_case
-from .known import Active
+from .known import FATAL, Active
 
 MOST_TRIES, MOST_SECONDS = 1500, 25.0
 # While shrinking a hang, a case that takes this long is taken to hang. The result is confirmed with the full limit.
@@ -19,7 +19,7 @@ SHORT_LIMIT = 0.3
 def death(died: Died) -> Failure:
     check, script = died.note or ("the call", "")
     if died.timed_out:
-        return Failure("timeout", "", "hang", f"{check} does not return within {TIME_LIMIT:g} s of CPU time", script)
+        return Failure("timeout", "", "hang", f"{check} does not return", script)
     return Failure("crash", "", died.cause, f"{check} kills the process with {died.cause}", script)
 
 
@@ -37,9 +37,13 @@ class Bench:
                 run_case, self.target, case, self.known, self.ordinary, explain, seconds or self.target.seconds
             )
         except Died as died:
-            return death(died)
+            return None if self.known_deaths(case, death(died)) else death(died)
         self.recover(failure)
         return failure
+
+    def known_deaths(self, case: Case, failure: Failure) -> list[str]:
+        """The entries that a death is, although the case was run: a law may pair its values in new ways."""
+        return self.known.recognise(case, failure)[0] if self.known and failure.kind in FATAL else []
 
     def recover(self, failure: Failure | None) -> None:
         # After a device-side assert, every later call in that process fails too.

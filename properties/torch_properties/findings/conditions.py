@@ -74,6 +74,8 @@ class Test:
             return _ORDER[self.sign](numbers.real.astype(np.longdouble), np.longdouble(text))
         if text in ("nan", "finite"):
             return np.isnan(numbers) if text == "nan" else np.isfinite(numbers)
+        if text == "integer":
+            return numbers == np.floor(numbers.real + 0.0)
         if text == "lowest":
             return numbers.dtype.kind == "i" and numbers == np.iinfo(numbers.dtype).min
         return _is_number(text) and numbers.astype(np.clongdouble) == np.longdouble(text)

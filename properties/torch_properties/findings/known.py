@@ -123,14 +123,16 @@ class Active:
         if not any(kind in FATAL for _, kind, _ in self.entries):
             return None
         with np.errstate(all="ignore"):
-            return next(
-                (
-                    name
-                    for name, found in self._matches(FATAL, Facts(case, {**self._traits(case), **self.words}))
-                    if found
-                ),
-                None,
-            )
+            facts = Facts(case, {**self._traits(case), **self.words}, self._elements(case))
+            return next((name for name, found in self._matches(FATAL, facts) if found.any()), None)
+
+    def _elements(self, case: Case) -> dict[str, Any]:
+        """The operands of an elementwise op, element by element."""
+        try:
+            arrays = np.broadcast_arrays(*(spec.array for spec in case.tensors.values()))
+        except ValueError:
+            return {}
+        return dict(zip(case.tensors, arrays, strict=True)) if self.op.elementwise else {}
 
 
 def _bug(entry: dict[str, Any]) -> Bug:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ._trial import Trial
 
 # CPU seconds for one case. The slowest honest ones take a tenth of this, and first-use imports a few seconds.
-TIME_LIMIT = 20.0
+TIME_LIMIT = 10.0
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,9 @@ from ._widen import is_narrow, wide_call, with_defaults
 
 
 def applies(op: Op, has: Capabilities) -> bool:
+    if op.loop and not op.reference:
+        # It is defined by its loop, which the foreach property compares it with, and whose op has a reference.
+        return False
     return bool(op.reference or op.twin) or (
         not op.random and float64 in has.dtypes and any(map(is_narrow, has.dtypes))
     )

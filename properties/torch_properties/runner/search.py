@@ -84,6 +84,10 @@ class Search:
     def _handle(
         self, case: Case, failure: Failure, record: Record | None, ordinary: bool, minimal: bool = False
     ) -> None:
+        if names := self.bench.known_deaths(case, failure):
+            self.tally.known.update(names)
+            self.tally.absorbed += 1
+            return
         is_new = failure.signature not in self._seen
         self._seen += [failure.signature] * (is_new or failure.kind in MOST_DEATHS)
         if not is_new:
