@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..case import Case
+from ..case import Built, Case
 from ..draw import Draw
 from ..entry import Op
 from ..ops._window import F, Spatial, given
@@ -29,11 +29,12 @@ def holding_options(name: str, function: str, shared: Spatial, forward: Sequence
             kwargs={key: value for key, value in case.kwargs.items() if key in passed},
         )
         held = {key: value for key, value in case.arguments.items() if key not in passed}
-        buffers = {key: held.pop(key) for key in case.tensors if key in held}
-        return built(draw, call, held, buffers)
+        buffers = {key: spec for key, spec in case.tensors.items() if key in held}
+        blanks = {key: Built("torch.zeros", spec.shape) for key, spec in buffers.items()}
+        return built(draw, call, held | blanks, buffers)
 
     def reference(m: Any, *inputs: Any, **options: Any) -> Any:
-        return shared.reference(*inputs, **options, **m.init, **m.state)
+        return shared.reference(*inputs, **options, **m.init | m.state)
 
     usual = {"cost": _COST, "functional": lambda case: functional_call(function, given(case))}
     return module(f"torch.nn.{name}", generate, reference=reference, **usual | shared.facts | facts)

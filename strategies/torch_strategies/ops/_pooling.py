@@ -49,6 +49,18 @@ def _fitting_axes(draw: Draw, rank: int, *, padded: bool) -> list[Axis]:
     return [axis._replace(size=max(axis.size, axis.kernel)) for axis in axes] if rank == 3 else axes
 
 
+def _window_traits(rank: int, case: Case) -> dict[str, Any]:
+    options = given(case)
+    window = {name: options[name] for name in ("padding", "dilation") if name in options}
+    axes = axes_of(case.tensors["input"].shape[-rank:], options["kernel_size"], options.get("stride"), **window)
+    taps = [axis.taps(options.get("ceil_mode", False)) for axis in axes]
+    outside = [(along < 0) | (along >= axis.size) for along, axis in zip(taps, axes, strict=True)]
+    return {
+        "window_overhangs": any(along.any() for along in outside),
+        "window_in_padding": any(along.all(-1).any() for along in outside),
+    }
+
+
 def _quotient(total: Array, divisor: Any) -> Array:
     if total.dtype.kind != "i":
         return np.asarray(total / divisor)
@@ -118,7 +130,7 @@ def maximum(rank: int) -> Spatial:
         at = sliding(axes_of(x.shape[-rank:], kernel_size, stride, **window), ceil_mode)
         return _maxima(gathered(x, at, lowest(x)).max(-1), return_indices)
 
-    return Spatial(generate, reference, _maximum_facts(rank))
+    return Spatial(generate, reference, _maximum_facts(rank) | {"traits": partial(_window_traits, rank)})
 
 
 def power_average(rank: int) -> Spatial:
@@ -138,7 +150,8 @@ def power_average(rank: int) -> Spatial:
         power = given(case)["norm_type"]
         return EXACT if math.isinf(power) else ACCUMULATING.but(degree=max(power, 2), stepwise=True)
 
-    return Spatial(generate, reference, {"accuracy": accuracy, "dtypes": INEXACT, "batch": samples(rank)})
+    facts = {"accuracy": accuracy, "batch": samples(rank), "traits": partial(_window_traits, rank)}
+    return Spatial(generate, reference, facts | {"dtypes": INEXACT})
 
 
 def _adaptive_input(rank: int, draw: Draw) -> Case:

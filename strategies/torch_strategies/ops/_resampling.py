@@ -11,7 +11,8 @@ from ..accuracy import ACCUMULATING, COPY, Accuracy
 from ..case import OMIT, Case, args
 from ..draw import Draw
 from ..dtype import Array, float32
-from ..entry import leading
+from ..entry import Generator, leading
+from ..layout import Shape
 from ._pooling import MEAN, adaptive_mean
 from ._window import Spatial, each, given, per_dim, planes, spelled
 
@@ -104,6 +105,12 @@ def _weights(
     return np.clip(taps, 0, size - 1).astype(int), weights
 
 
+def _output_sizes(sizes: Shape, size: Any, scale_factor: Any) -> list[int]:
+    if size:
+        return list(each(size, len(sizes)))
+    return [int(n * scale) for n, scale in zip(sizes, each(scale_factor, len(sizes)), strict=True)]
+
+
 def interpolated(
     x: Array,
     size: Any = None,
@@ -115,7 +122,7 @@ def interpolated(
 ) -> Array:
     sizes, rank = x.shape[2:], x.ndim - 2
     scales = each(scale_factor, rank)
-    counts = list(each(size, rank)) if size else [int(n * scale) for n, scale in zip(sizes, scales, strict=True)]
+    counts = _output_sizes(sizes, size, scale_factor)
     steps = [
         1 / scale if scale and not recompute_scale_factor else n / count
         for n, count, scale in zip(sizes, counts, scales, strict=True)
@@ -142,21 +149,25 @@ def _accuracy(case: Case) -> Accuracy:
     return COPY if mode in NEAREST else MEAN if mode == "area" else INTERPOLATED
 
 
+def _traits(case: Case) -> dict[str, Any]:
+    options, sizes = given(case), case.tensors["input"].shape[2:]
+    counts = _output_sizes(sizes, options.get("size"), options.get("scale_factor"))
+    scales = each(None if options.get("recompute_scale_factor") else options.get("scale_factor"), len(sizes))
+    rounded = [count / n for n, count, scale in zip(sizes, counts, scales, strict=True) if scale and count != n * scale]
+    return {"output_width": counts[-1], "scale_rounds_to": rounded}
+
+
+def _resizing(generate: Generator, accuracy: Any, **fixed: Any) -> Spatial:
+    facts = {"accuracy": accuracy, "batch": leading("input"), "traits": _traits}
+    return Spatial(generate, partial(interpolated, **fixed), facts)
+
+
 def resizing(*, recompute: bool = True, antialias: bool = True) -> Spatial:
-    generate = partial(_any_mode, recompute=recompute, antialias=antialias)
-    return Spatial(generate, interpolated, {"accuracy": _accuracy, "batch": leading("input")})
+    return _resizing(partial(_any_mode, recompute=recompute, antialias=antialias), _accuracy)
 
 
 def nearest_resizing(*ranks: int) -> Spatial:
-    return Spatial(
-        lambda draw: resized_input(draw, draw.choice(ranks)),
-        interpolated,
-        {"accuracy": COPY, "batch": leading("input")},
-    )
+    return _resizing(lambda draw: resized_input(draw, draw.choice(ranks)), COPY)
 
 
-BILINEAR_RESIZING = Spatial(
-    partial(resized_input, rank=2),
-    partial(interpolated, mode="bilinear", align_corners=True),
-    {"accuracy": INTERPOLATED, "batch": leading("input")},
-)
+BILINEAR_RESIZING = _resizing(partial(resized_input, rank=2), INTERPOLATED, mode="bilinear", align_corners=True)

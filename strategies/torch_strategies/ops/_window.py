@@ -100,14 +100,14 @@ def draw_axes(
     strides = kernels if pooling and draw.flag(0.3) else per_dim(draw, rank, _STRIDES)
     paddings = per_dim(draw, rank, (0, 1, 0, 1, 1, 2, 3) if padded and not tiny else (0,))
     dilations = per_dim(draw, rank, _DILATIONS if dilated and not tiny else (1,))
-    axes = []
+    axes, snug = [], draw.flag(0.12)
     for axis in axes_of(
         draw.shape(rank, rank, low=1, high=2 if tiny else 1 << 30), kernels, strides, paddings, dilations
     ):
         padding = min(axis.padding, axis.kernel // 2 if pooling else 2 if rank == 3 else 3)
         least = axis.span - 2 * padding
         size = axis.size if axis.size >= least else least + axis.size - 1
-        axes.append(axis._replace(size=size, padding=padding))
+        axes.append(axis._replace(size=max(least, 1) if snug else size, padding=padding))
     return axes
 
 
