@@ -30,7 +30,7 @@ def holding_options(name: str, function: str, shared: Spatial, forward: Sequence
         )
         held = {key: value for key, value in case.arguments.items() if key not in passed}
         buffers = {key: spec for key, spec in case.tensors.items() if key in held}
-        blanks = {key: Built("torch.zeros", spec.shape) for key, spec in buffers.items()}
+        blanks = {key: Built("torch.zeros", (spec.shape,)) for key, spec in buffers.items()}
         return built(draw, call, held | blanks, buffers)
 
     def reference(m: Any, *inputs: Any, **options: Any) -> Any:
