@@ -123,7 +123,7 @@ def matrix(draw: Draw, values: Array, **flags: Any) -> TensorSpec:
     layout = draw.layout()
     if layout.stored_shape(values.shape)[-2:] != values.shape[-2:]:
         layout = layout._replace(expanded=None)
-    return draw.literal(values, layout=layout, **flags)
+    return draw.literal(values, layout=layout, **{"scalable": True} | flags)
 
 
 def one_matrix(kinds: Sequence[str] = INVERTIBLE, **limits: Any) -> Generator:

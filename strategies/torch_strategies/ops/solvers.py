@@ -111,7 +111,7 @@ linalg("torch.triangular_solve", _triangular_solve, _triangular_solve_reference)
 
 def _cholesky_factor(draw: Draw, shape: Shape) -> Case:
     lower, upper = np.linalg.cholesky(hermitian(draw, shape, definite=True)) * magnitude(draw), draw.flag()
-    factor = matrix(draw, adjoint(lower) if upper else lower, structure="upper" if upper else "lower")
+    factor = matrix(draw, adjoint(lower) if upper else lower, structure=("upper" if upper else "lower") + " real diagonal")
     return args(L=factor).options(upper=upper or draw.maybe(False))
 
 
@@ -188,7 +188,7 @@ def _truncated(draw: Draw) -> Case:
     atol, rtol = (draw.maybe(_tolerance(draw, shape[:-2], size), 0.35) for size in (scale, 1.0))
     # The default cutoff is so low that any step changes the rank, so there is no derivative.
     jumps = atol is OMIT and rtol is OMIT and is_deficient(a)
-    spec = matrix(draw, a, structure="hermitian" * symmetric, constant=jumps)
+    spec = matrix(draw, a, structure="hermitian" * symmetric, constant=jumps, scalable=atol is OMIT)
     return args(A=spec).options(atol=atol, rtol=rtol, hermitian=symmetric or draw.maybe(False, 0.2))
 
 

@@ -190,7 +190,7 @@ def _low_rank(*, pca: bool) -> Generator:
         if pca:
             return args(A=matrix(draw, a, constant=constant)).options(q=q, center=center, niter=niter)
         shift = OMIT if constant else shift
-        spec = matrix(draw, a if shift is OMIT else a + shift.array, constant=constant)
+        spec = matrix(draw, a if shift is OMIT else a + shift.array, constant=constant, scalable=shift is OMIT)
         return args(A=spec).options(q=q, niter=niter, M=shift)
 
     return generate
