@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..accuracy import ELEMENTWISE
-from ..case import Case, TensorSpec
+from ..case import Case, TensorSpec, common_dtype
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import BOOL, PROMOTABLE, DType, bool_, promote, scalar_dtype
+from ..dtype import BOOL, INTEGER, PROMOTABLE, DType, bool_, promote, scalar_dtype
 from ..entry import Generator, Op
 from ..value import Range, Recipe, special_values
 
@@ -24,6 +24,9 @@ class Operand:
     within: Bounds = None
     typical: Range | None = None
     dtype: DType | None = None
+
+    def bounds(self, dtype: DType) -> Range | None:
+        return self.within(dtype) if callable(self.within) else self.within
 
 
 TENSOR, TENSOR_OR_SCALAR = Operand(), Operand(scalar=True)
@@ -57,7 +60,7 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
             if name in free and dtype is not draw.dtype:
                 dtype = dtype if promote(promoted, dtype) in draw.dtypes else draw.dtype
                 promoted = promote(promoted, dtype)
-            within = slot.within(dtype) if callable(slot.within) else slot.within
+            within = slot.bounds(dtype)
             if sweep:
                 drawn[name] = TensorSpec(shape, dtype, Recipe("sweep", place, slot.typical), draw.layout(dtype), within)
             elif slot.scalar and (len(slots) == 1 or name != main) and draw.flag(0.45, "operand"):
@@ -65,7 +68,8 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
             else:
                 own = draw.broadcastable(shape, 0.3 if len(slots) > 1 else 0) if broadcast else shape
                 drawn[name] = draw.tensor(own, dtype, within=within, typical=slot.typical)
-        return Case(args=drawn)
+        common = common_dtype(*(drawn[name] for name in free))
+        return Case(args=drawn | {name: _valid_as(common, drawn[name], slots[name]) for name in free})
 
     return generate
 
@@ -74,8 +78,17 @@ def _scalar(draw: Draw, dtype: DType, slot: Operand) -> Any:
     # A scalar is converted to the tensor's dtype, so it must be one that this dtype holds.
     promotes = dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
     dtype = dtype if promotes or slot.dtype else draw.dtype
-    within = (slot.within(dtype) if callable(slot.within) else slot.within) or (slot.typical if draw.calm else None)
-    return draw.scalar(dtype, within=within)
+    value = draw.scalar(dtype, within=slot.bounds(dtype) or (slot.typical if draw.calm else None))
+    # An int in place of a float would leave an integer op, whose bounds are others.
+    return value * 1.0 if dtype.inexact and not draw.dtype.inexact else value
+
+
+def _valid_as(common: DType, operand: Any, slot: Operand) -> Any:
+    """A 0-d integer tensor wraps to the dtype of the other operands, and has to be in bounds after that."""
+    if not isinstance(operand, TensorSpec) or operand.shape or common.kind != INTEGER or operand.dtype is common:
+        return operand
+    within = slot.bounds(common)
+    return operand if within is None or within.holds(common.round(operand.array)) else operand.holding(1)
 
 
 def elementwise_op(name: str, generate: Generator, promoted: Sequence[str], **facts: Any) -> Op:

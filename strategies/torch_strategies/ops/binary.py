@@ -7,9 +7,9 @@ from scipy import special
 
 from ..accuracy import COPY, ELEMENTWISE, EXACT, Accuracy
 from ..case import OMIT, Case, common_dtype
-from ..catalog import op
 from ..draw import Draw
 from ..dtype import (
+    COMPLEX,
     FLOATS,
     INTEGERS,
     PROMOTABLE,
@@ -20,7 +20,17 @@ from ..dtype import (
     float64,
 )
 from ..value import NONZERO, Range
-from ._elementwise import TENSOR, TENSOR_OR_SCALAR, Operand, binary, boolean, elementwise, factor, operands, same
+from ._elementwise import (
+    TENSOR,
+    TENSOR_OR_SCALAR,
+    Operand,
+    binary,
+    boolean,
+    elementwise,
+    elementwise_op,
+    factor,
+    operands,
+)
 
 # torch.sub says to use ^ or logical_not() on bool tensors.
 NOT_BOOL = [dtype for dtype in PROMOTABLE if dtype is not bool_]
@@ -29,8 +39,6 @@ DIVISOR = Operand(scalar=True, within=lambda dtype: None if dtype.inexact else N
 BASE = Operand(scalar=True, typical=Range(0))
 # Integers may not be raised to negative integer powers.
 EXPONENT = Operand(scalar=True, within=lambda dtype: None if dtype.inexact else Range(0, 100))
-SHIFT = Operand(scalar=True, within=lambda dtype: Range(0, 7))
-PRODUCT = ELEMENTWISE.but(degree=2)
 
 
 def _scaled(case: Case) -> Accuracy:
@@ -85,8 +93,12 @@ def _is_close(a: Array, b: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_
     return np.asarray(np.isclose(a + 0.0, b + 0.0, rtol, atol, equal_nan))
 
 
-def _gcd(a: Array, b: Array) -> Array:
-    return np.asarray(np.gcd(a.astype(np.int64), b.astype(np.int64)))
+def _ldexp(a: Array, b: Array) -> Array:
+    # The power is taken in three parts, so that it overflows only if the result does.
+    exponent = np.where(np.isfinite(b), np.clip(b.real, -3000, 3000), b.real)
+    whole = np.nan_to_num(np.rint(exponent / 3), posinf=0, neginf=0)
+    result = a * 2**whole * 2**whole * 2 ** (exponent - 2 * whole)
+    return np.asarray(result * 2 ** (1j * b.imag) if b.dtype.kind == "c" else result)
 
 
 def _complex(a: Array, b: Array) -> Array:
@@ -137,18 +149,12 @@ binary("torch.remainder", np.remainder, TENSOR_OR_SCALAR, DIVISOR, operator="{} 
 binary("torch.pow", _power, BASE, EXPONENT, dtypes=NOT_BOOL, operator="{} ** {}")
 binary(
     "torch.float_power",
-    lambda a, b: _power(a + 0.0, b + 0.0),
+    _power,
     BASE,
-    promotes=lambda dtype: complex_of(float64) if dtype.kind > 2 else float64,
+    promotes=lambda dtype: complex_of(float64) if dtype.kind == COMPLEX else float64,
+    refusals={"the base given to float_power_": "float_power_ says that self must have the result's dtype"},
 )
-binary(
-    "torch.ldexp",
-    lambda a, b: a * 2.0**b,
-    right=TENSOR,
-    int_to_float=True,
-    accuracy=PRODUCT.but(stepwise=True),
-    result=None,
-)
+binary("torch.ldexp", _ldexp, right=TENSOR, int_to_float=True)
 
 binary("torch.atan2", np.arctan2, right=TENSOR, int_to_float=True, aliases=["torch.arctan2"])
 binary("torch.hypot", np.hypot, right=TENSOR)
@@ -208,18 +214,18 @@ for _name, _symbol in {"and": "&", "or": "|", "xor": "^"}.items():
 _COUNT = Operand(scalar=True, within=lambda dtype: Range(0, dtype.bits - 1))
 binary("torch.bitwise_left_shift", np.left_shift, TENSOR_OR_SCALAR, _COUNT, dtypes=INTEGERS, operator="{} << {}")
 binary("torch.bitwise_right_shift", np.right_shift, TENSOR_OR_SCALAR, _COUNT, dtypes=INTEGERS, operator="{} >> {}")
+binary("torch.Tensor.__rlshift__", lambda a, b: b << a, Operand(within=_COUNT.within), dtypes=INTEGERS)
+binary("torch.Tensor.__rrshift__", lambda a, b: b >> a, Operand(within=_COUNT.within), dtypes=INTEGERS)
 binary("torch.gcd", np.gcd, right=TENSOR)
-binary(
-    "torch.lcm",
-    np.lcm,
-    Operand(within=lambda d: Range(-(d.max**0.5), d.max**0.5)),
-    Operand(within=lambda d: Range(-(d.max**0.5), d.max**0.5)),
-)
+# The multiple has to fit the dtype.
+_FACTOR = Operand(within=lambda dtype: Range(-(dtype.max**0.5), dtype.max**0.5))
+binary("torch.lcm", np.lcm, _FACTOR, _FACTOR)
 
 binary("torch.Tensor.__radd__", np.add)
 binary("torch.Tensor.__rsub__", lambda a, b: b - a, dtypes=NOT_BOOL)
 binary("torch.Tensor.__rmul__", np.multiply)
 binary("torch.Tensor.__rdiv__", lambda a, b: b / a, int_to_float=True, aliases=["torch.Tensor.__rtruediv__"])
+binary("torch.Tensor.__rfloordiv__", lambda a, b: b // a, Operand(within=DIVISOR.within))
 binary("torch.Tensor.__rmod__", lambda a, b: b % a, Operand(within=DIVISOR.within))
 binary("torch.Tensor.__rpow__", lambda a, b: _power(b, a), Operand(within=EXPONENT.within), BASE, dtypes=NOT_BOOL)
 
@@ -241,15 +247,8 @@ def _lerp(start: Array, end: Array, weight: Array) -> Array:
     return np.asarray(start + weight * (end - start))
 
 
-op(
-    "torch.clamp",
-    _clamp_inputs,
-    reference=_clamp,
-    accuracy=EXACT,
-    elementwise=True,
-    operands=["input", "min", "max"],
-    result=same,
-    aliases=["torch.clip"],
+elementwise_op(
+    "torch.clamp", _clamp_inputs, ["input", "min", "max"], reference=_clamp, accuracy=EXACT, aliases=["torch.clip"]
 )
 _THREE = {"input": TENSOR, "tensor1": TENSOR, "tensor2": TENSOR}
 _FUSED = ELEMENTWISE.but(degree=2)

@@ -110,6 +110,8 @@ def _log_gamma(x: Array) -> Array:
 def _zeta(x: Array, q: Array) -> Array:
     # The series is defined only where it converges and no term is infinite or complex.
     defined = (x > 1) & ((q > 0) | ((x == np.floor(x)) & ~_is_pole(q)))
+    # SciPy sums one term for each unit below zero.
+    defined &= q > -1e4
     result = np.where(q == math.inf, 0, special.zeta(x, np.where(defined, q, 1)))
     result = np.where(x > 1e6, q**-x, result)
     return np.ma.masked_where(~defined & (x == x) & (q == q), np.where(np.isnan(x) | np.isnan(q), np.nan, result))
@@ -175,11 +177,15 @@ for _order in (0, 1):
         typical=POSITIVE,
     )
 analytic("torch.special.spherical_bessel_j0", _with_limits(lambda x: np.where(x == 0, 1, np.sin(x) / x), 0, 0))
-analytic(
-    "torch.special.airy_ai",
-    _with_limits(lambda x: np.where(x > 200, 0, special.airy(x)[0]), 0, 0),
-    referee=mpmath.airyai,
-)
+
+
+def _airy(x: Array) -> Array:
+    # SciPy gives NaN far from zero, where the leading asymptotic term is closer than the input's own rounding.
+    oscillation = np.sin(2 / 3 * (-x) ** 1.5 + np.pi / 4) / np.sqrt(np.pi * np.sqrt(-x))
+    return np.where((x > 200) | np.isinf(x), 0, np.where(x < -1e6, oscillation, special.airy(x)[0]))
+
+
+analytic("torch.special.airy_ai", _airy, referee=_at_most(1e3, mpmath.airyai))
 
 HIGHEST_DEGREE = 24
 # The polynomial of degree k + 1 from x, k and those of degrees k and k - 1.
@@ -216,7 +222,8 @@ def _polynomial(name: str, first: Callable[[Array], Array], step: Recurrence, sh
         _polynomial_inputs,
         ["input", "n"],
         reference=reference,
-        accuracy=NEAR_ZEROS.but(accumulates=True, terms=lambda _: HIGHEST_DEGREE**2 if shifted else HIGHEST_DEGREE),
+        # The error of a three-term recursion grows with the square of the degree.
+        accuracy=NEAR_ZEROS.but(accumulates=True, terms=lambda _: HIGHEST_DEGREE**2),
         int_to_float=True,
     )
 

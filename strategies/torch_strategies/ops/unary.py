@@ -49,6 +49,10 @@ def _nan_to_num(x: Array, *, precision: DType, nan: float = 0.0, posinf: Any = N
     return _by_parts(lambda part: np.nan_to_num(part, nan=nan or 0.0, posinf=top, neginf=bottom), x)
 
 
+def _conjugate(x: Array) -> Array:
+    return x.conj() if x.dtype.kind == "c" else x
+
+
 def _integral(function: Any) -> Any:
     return lambda x: function(x) if x.dtype.kind == "f" else x
 
@@ -131,8 +135,14 @@ unary("torch.isneginf", lambda x: x == -math.inf, accuracy=EXACT, result=boolean
 unary("torch.isposinf", lambda x: x == math.inf, accuracy=EXACT, result=boolean)
 unary("torch.isreal", lambda x: x.imag == 0, accuracy=EXACT, result=boolean)
 
-unary("torch.conj", lambda x: x.conj() if x.dtype.kind == "c" else x, accuracy=COPY, aliasing=True)
-unary("torch.conj_physical", lambda x: x.conj() if x.dtype.kind == "c" else x, accuracy=COPY, aliasing=True)
+unary("torch.conj", _conjugate, accuracy=COPY, aliasing=True)
+unary(
+    "torch.conj_physical",
+    _conjugate,
+    accuracy=COPY,
+    aliasing=True,
+    refusals={"not implemented for 'UInt": "torch documents limited support for the wide unsigned dtypes"},
+)
 unary("torch.real", np.real, accuracy=COPY, result=real, aliasing=True)
 unary("torch.imag", np.imag, accuracy=COPY, result=real, aliasing=True, dtypes=COMPLEXES)
 unary(
