@@ -44,13 +44,14 @@ class Style:
     palettes: tuple[tuple[str, ...], ...] = (_CALM, _WILD)
     odd_layouts: tuple[float, ...] = (0, 0, 0.4, 0.8)
     ranks: Sizes = _RANKS
+    calm_palettes: tuple[tuple[str, ...], ...] = (_CALM,)
     ordinary: bool = False
     deep: bool = False
 
     @property
     def calm(self) -> "Style":
         """Only moderate values, as derivatives need."""
-        return replace(self, palettes=(_CALM,))
+        return replace(self, palettes=self.calm_palettes)
 
     @property
     def small(self) -> "Style":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,8 @@ def _filled_with(case: Case, operands: dict[str, Any]) -> Candidates:
     yield from _edited(case, edits)
 
 
-def _fewer_dims(case: Case) -> Candidates:
-    specs = case.tensors
+def _fewer_dims(case: Case, free: bool) -> Candidates:
+    specs = case.tensors if free else {}
     deepest = max((spec.ndim for spec in specs.values()), default=0)
     if deepest > 1:
         yield from _edited(case, {name: spec.array.ravel() for name, spec in specs.items() if spec.ndim})
@@ -101,8 +102,20 @@ def _groups_of_dims(case: Case) -> list[tuple[int, list[tuple[str, int]]]]:
     return groups
 
 
-def _fewer_elements(case: Case) -> Candidates:
-    for size, group in _groups_of_dims(case):
+def _fewer_elements(case: Case, free: bool) -> Candidates:
+    groups = _groups_of_dims(case)
+    bounds = {
+        spec.within.high + gap
+        for spec in case.tensors.values()
+        if spec.within and not spec.dtype.inexact
+        for gap in (0, 1)
+    }
+    for size, group in groups:
+        # Cutting one of several equal dims, or one that indices point into, could make a call that is invalid but not refused.
+        if not free and (
+            size in bounds or (len(group) == 1 and any(n == size and len(other) > 1 for n, other in groups))
+        ):
+            continue
         cuts = dict.fromkeys([size - 1, *(size >> shift for shift in range(1, size.bit_length()))])
         for part in (part for cut in cuts for part in (slice(size - cut), slice(cut, None))):
             edits: dict[str, Array] = {}
@@ -162,6 +175,10 @@ def _rounder_values(name: str) -> Callable[[Case], Candidates]:
 
 
 def reduce_case(case: Case, fails: SameFailure) -> Case:
+    # The shapes of several tensors are tied together, unless all that they have to do is broadcast.
+    free = fails.bench.target.op.elementwise or len(case.tensors) == 1
+    reshapes = [partial(edit, free=free) for edit in (_fewer_elements, _fewer_dims)]
+
     def exhaust(candidates: Callable[[Case], Candidates], at_most: int = 1000) -> None:
         nonlocal case
         for _ in range(at_most):
@@ -175,7 +192,7 @@ def reduce_case(case: Case, fails: SameFailure) -> Case:
         exhaust(lambda current: _filled_with(current, fails.failure.operands), 1)
         for lap in range(3):
             before = weight(case), sum(spec.ndim for spec in case.tensors.values())
-            for candidates in (plainer_layouts, _fewer_options, _fewer_elements, _fewer_dims):
+            for candidates in (plainer_layouts, _fewer_options, *reshapes):
                 exhaust(candidates)
             for name in case.tensors:
                 exhaust(_rounder_values(name), 40)

@@ -28,7 +28,12 @@ Bounds = tuple[float, float]
 _ROUGH = weighted(
     ("normal", 3), ("ties", 1), ("zeros", 1), ("scaled", 4), ("offset", 2), ("overflow", 1), ("masked", 3)
 )
-STYLE = Style(weighted((SHORT, 7), (EQUAL, 1), (MEDIUM, 9), (LONG, 3)), (DEFAULT.palettes[0], _ROUGH))
+_CALM = DEFAULT.palettes[0]
+STYLE = Style(
+    weighted((SHORT, 7), (EQUAL, 1), (MEDIUM, 9), (LONG, 3)),
+    (_CALM, _ROUGH),
+    calm_palettes=(_CALM, _CALM, _CALM, ("normal", "normal", "masked")),
+)
 POOL_SIZE = 100
 
 

@@ -232,7 +232,9 @@ class Comparison:
             # The incoming gradient is of order one, and a formula such as 1 - y * y is accurate relative to that.
             accuracy = accuracy.but(normwise=True, accumulates=not pointwise, floor=max(accuracy.floor, 1))
         named = self._operands()
-        arrays = [np.where(a == -np.inf, 0, a) if name in accuracy.masks else a for name, a in named.items()]
+        arrays = [
+            np.where(a == -np.inf, 0, a) if self.gradient and name in accuracy.masks else a for name, a in named.items()
+        ]
         sizes = [math.prod(np.broadcast_shapes(*(a.shape for a in arrays)))] if self.trial.op.elementwise else []
         per_output = max([array.size for array in arrays] + sizes, default=1) // max(self.got.size, 1)
         longest = 0 if self.trial.op.elementwise else max([n for array in arrays for n in array.shape], default=0)

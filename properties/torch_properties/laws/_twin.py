@@ -43,6 +43,10 @@ def agree_with_twin(
     if len(ours) != len(theirs):
         return wrong_structure(trial, got, check, len(ours), len(theirs))
     narrow = trial.leaves(own or best)
+    if gradient and not all(
+        np.isfinite(leaf.array).all() for leaf in (*theirs, *narrow, *trial.leaves("wide" if wide else "own"))
+    ):
+        raise Skipped("the reference or its gradient is not finite")
     # The gap between the reference's two precisions counts like the gap between two nearby inputs.
     gap = Nearby(lambda seed, _: [leaf.array for leaf in (narrow if seed % 2000 else theirs)])
     sides = [gap, *(rerun_nearby(trial, side, gradient) for side in (wide, own, gradient and got) if side)]

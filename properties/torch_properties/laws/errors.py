@@ -58,7 +58,7 @@ _TENSOR_FAULTS: dict[str, Callable[[Draw, TensorSpec], TensorSpec]] = {
 }
 
 
-def _broken(draw: Draw, value: Any) -> Any:
+def _broken(draw: Draw, value: Any, far: int = FAR) -> Any:
     pick = draw.source.pick
     if isinstance(value, list | tuple):
         items, place = list(value), draw.integer(0, max(len(value) - 1, 0))
@@ -67,7 +67,7 @@ def _broken(draw: Draw, value: Any) -> Any:
         return type(value)(pick([*changed, items[:-1], [], *([items + items[-1:]] if plain else [])], "option"))
     if isinstance(value, str):
         return "nonsense"
-    return pick([-1, 0, FAR, -FAR, value + 1] if isinstance(value, int) else [-1.0, 0.0, math.nan], "option")
+    return pick([-1, 0, far, -FAR, value + 1] if isinstance(value, int) else [-1.0, 0.0, math.nan], "option")
 
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
@@ -83,9 +83,13 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
         return with_setup(
             case.with_tensors({name: _TENSOR_FAULTS[fault](draw, case.tensors[name])}), broken=name, fault=fault
         )
+    # One number may stand for every spatial dim, and would then be cubed.
+    far = FAR if all(spec.ndim <= 2 for spec in case.tensors.values()) else 17
     if name in case.arguments:
-        return with_setup(case.with_argument(name, _broken(draw, case.arguments[name])), broken=name, fault="argument")
-    return with_setup(case, broken=name, fault="constructor", value=_broken(draw, case.init[name]))
+        return with_setup(
+            case.with_argument(name, _broken(draw, case.arguments[name], far)), broken=name, fault="argument"
+        )
+    return with_setup(case, broken=name, fault="constructor", value=_broken(draw, case.init[name], far))
 
 
 def check(trial: Trial) -> None:
