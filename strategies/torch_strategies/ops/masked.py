@@ -90,6 +90,13 @@ def _value(pick: Reference) -> Reference:
     return lambda x, kept: np.take_along_axis(x, _extreme(pick)(x, kept), -1)[..., 0]
 
 
+def _kept_identity(case: Case) -> dict[str, bool]:
+    """Whether the mask keeps an element that equals what stands in for the ignored ones."""
+    x, lowest = case.tensors["input"], case.op.endswith("max")
+    limits = (-math.inf, math.inf) if x.dtype.inexact else (x.dtype.min, x.dtype.max)
+    return {"kept_identity": bool(((x.array == limits[not lowest]) & case.tensors["mask"].array).any())}
+
+
 def _median(x: Array, kept: Array) -> Any:
     spoilt = (kept & np.isnan(x)).any(-1)
     return np.where(spoilt, x.max(-1), lower_median(x, kept & (x == x)))
@@ -148,7 +155,7 @@ reduction(
 reduction("amax", _value(np.argmax), NONEMPTY, accuracy=EXACT, options=WIDER_DTYPE)
 reduction("amin", _value(np.argmin), NONEMPTY, accuracy=EXACT, options=WIDER_DTYPE)
 # The index is compared as an integer, whatever dtype it comes in.
-INDEX: dict[str, Any] = {"accuracy": EXACT, "observe": "r.long()", "returns": None}
+INDEX: dict[str, Any] = {"accuracy": EXACT, "observe": "r.long()", "traits": _kept_identity, "returns": None}
 reduction("argmax", lambda *data: _extreme(np.argmax)(*data)[..., 0], ONE_DIM, **INDEX)
 reduction("argmin", lambda *data: _extreme(np.argmin)(*data)[..., 0], ONE_DIM, **INDEX)
 reduction(

@@ -9,10 +9,10 @@ from ..accuracy import ACCUMULATING, EXACT, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import FLOATS, INTEGERS, Array, DType
+from ..dtype import FLOATS, INTEGERS, Array, DType, float32
 from ..entry import Batch
 from ..value import Range
-from ._reduction import ORDERS, norm_accuracy, p_norm, rows
+from ._reduction import ORDERS, mean, norm_accuracy, p_norm, rows, variance
 
 
 def _observations(draw: Draw) -> Case:
@@ -53,15 +53,23 @@ def _corrcoef(x: Array, *, precision: DType) -> Any:
     return np.ma.array(covariance / np.outer(deviation, deviation), mask=constant[:, None] | constant).squeeze()
 
 
+def _corrcoef_accuracy(case: Case) -> Accuracy:
+    """The rounding of a mean enters squared, against the deviation."""
+    spec = case.tensors["input"]
+    x = np.atleast_2d(spec.array).astype(np.complex128)
+    offsets = np.nan_to_num(np.abs(mean(x)) ** 2 / np.ma.getdata(variance(x, correction=0)), posinf=0)
+    return COMPOSED.but(floor=float(offsets.max(initial=0)) * (spec.dtype.eps or float32.eps))
+
+
+COMPOSED = ACCUMULATING.but(stepwise=True)
 MOMENTS: dict[str, Any] = {
-    "accuracy": ACCUMULATING.but(stepwise=True),
     "operands": ["input"],
     "int_to_float": True,
     "result": lambda dtype: dtype,
     "cost": 2,
 }
-op("torch.cov", _cov_inputs, reference=_cov, **MOMENTS)
-op("torch.corrcoef", _observations, reference=_corrcoef, **MOMENTS)
+op("torch.cov", _cov_inputs, reference=_cov, accuracy=COMPOSED, **MOMENTS)
+op("torch.corrcoef", _observations, reference=_corrcoef, accuracy=_corrcoef_accuracy, **MOMENTS)
 
 
 def _nearly_equal(draw: Draw, *, broadcast: bool) -> Case:
@@ -165,6 +173,13 @@ def _cdist_accuracy(case: Case) -> Accuracy:
     return ACCUMULATING.but(floor=max(float(s.max(initial=0, where=np.isfinite(s))) for s in squares))
 
 
+def _smooth_only_when_squared(law: str, case: Case) -> str | None:
+    if law != "second_order" or not _expands_squares(case):
+        return None
+    distances = _cdist(*(spec.array for spec in case.tensors.values()))
+    return None if distances.all() else "a distance has no derivative where two points meet"
+
+
 def _cdist_batch(case: Case) -> Batch | None:
     x1, x2 = case.tensors.values()
     return Batch({"x1": 0, "x2": 0}) if x1.ndim == x2.ndim > 2 and x1.shape[0] == x2.shape[0] else None
@@ -177,6 +192,7 @@ op(
     accuracy=_cdist_accuracy,
     observe=lambda case: "r.square()" * _expands_squares(case),
     batch=_cdist_batch,
+    exempt_when=_smooth_only_when_squared,
     dtypes=FLOATS,
     cost=2,
 )
