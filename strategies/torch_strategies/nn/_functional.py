@@ -58,12 +58,14 @@ def wrapping(
     def per_call(fact: Any) -> Any:
         def of_module(*leading_and_case: Any) -> Any:
             *leading, case = leading_and_case
-            return fact(*leading, Case(args=case.args, kwargs=keywords(case)))
+            return fact(*leading, Case(args=case.args, kwargs=keywords(case), setup=case.setup))
 
         return of_module if callable(fact) else fact
 
     inherited = {field: getattr(entry, field) for field in _INHERITED}
-    inherited |= {field: per_call(getattr(entry, field)) for field in ("accuracy", "batch", "random", "exempt_when")}
+    inherited |= {
+        field: per_call(getattr(entry, field)) for field in ("accuracy", "batch", "random", "exempt_when", "traits")
+    }
     inherited["functional"] = per_call(lambda call: call_source(entry, call))
     if reference := entry.reference:
         inherited["reference"] = lambda values, *arguments: reference(*arguments, **keywords(values))

@@ -21,6 +21,10 @@ _TWO_INPUTS = ("input1", "input2", "target")
 _TRIPLET = ("anchor", "positive", "negative")
 
 
+def _function_reference(function: str) -> Any:
+    return registered(F + function).reference
+
+
 for _name, _function in {"L1Loss": "l1_loss", "MSELoss": "mse_loss", "HuberLoss": "huber_loss"}.items():
     wrapping(_name, _function, _PAIR, without=["weight"])
 for _name, _function in {
@@ -39,7 +43,15 @@ for _name, _function in {
 }.items():
     wrapping(_name, _function, _PAIR, given=["weight", "pos_weight"])
 wrapping("GaussianNLLLoss", "gaussian_nll_loss", (*_PAIR, "var"))
-wrapping("CTCLoss", "ctc_loss", ("log_probs", "targets", "input_lengths", "target_lengths"))
+# The function is tested on any log_probs. Its gradient is right only through log_softmax, so the module is tested there.
+wrapping(
+    "CTCLoss",
+    "ctc_loss",
+    ("log_probs", "targets", "input_lengths", "target_lengths"),
+    template="{module}({log_probs}.log_softmax(-1), {targets}, {input_lengths}, {target_lengths})",
+    reference=lambda m, x, *rest: _function_reference("ctc_loss")(log_softmax(x, -1), *rest, **m.init),
+    functional=None,
+)
 wrapping("CosineEmbeddingLoss", "cosine_embedding_loss", _TWO_INPUTS)
 wrapping("MarginRankingLoss", "margin_ranking_loss", _TWO_INPUTS)
 wrapping("TripletMarginLoss", "triplet_margin_loss", _TRIPLET)
@@ -48,12 +60,10 @@ wrapping("CosineSimilarity", "cosine_similarity", ("x1", "x2"))
 wrapping("PairwiseDistance", "pairwise_distance", ("x1", "x2"))
 leave_out("a deprecated name for NLLLoss", "torch.nn.NLLLoss2d")
 
-_LINEAR = registered(F + "linear_cross_entropy")
-
 
 def _flat_linear_inputs(draw: Draw) -> Case:
     """The module keeps its weight as a matrix, in a Linear."""
-    given = dict(_LINEAR.generate(draw).arguments)
+    given = dict(registered(F + "linear_cross_entropy").generate(draw).arguments)
     matrix, bias = given.pop("linear_weight"), given.pop("linear_bias", None)
     classes, *outputs, features = matrix.shape
     rows = classes * math.prod(outputs)
@@ -70,8 +80,7 @@ def _linear_cross_entropy(module: Any, x: Array, target: Array) -> Any:
     outputs = (options.pop("num_classes"), *options.pop("out_features", ()))
     matrix = state.pop("linear.weight").reshape(*outputs, options.pop("in_features"))
     bias = state.pop("linear.bias").reshape(outputs) if options.pop("bias") else 0
-    assert _LINEAR.reference is not None
-    return _LINEAR.reference(x, matrix, target, linear_bias=bias, **options | state)
+    return _function_reference("linear_cross_entropy")(x, matrix, target, linear_bias=bias, **options | state)
 
 
 wrapping(

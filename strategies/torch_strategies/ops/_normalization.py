@@ -1,12 +1,13 @@
 """Inputs and definitions of the normalizations, which functions and modules share."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..accuracy import NORMWISE
+from ..accuracy import NORMWISE, Accuracy
 from ..case import OMIT, Case, TensorSpec, args
 from ..draw import Draw
 from ..dtype import Array, DType, float32
@@ -18,14 +19,59 @@ from ._layers import per_channel
 EPSILONS = (1e-3, 0.5, 1e-8)
 MOMENTA = (0.3, 1.0, 0.0)
 RUNNING = ("running_mean", "running_var")
-# Standardized values are of order one, and a channel's statistics sum over every other dim.
-STANDARDIZED = NORMWISE.but(floor=1.0, terms=lambda case: _values_per_channel(case.tensors["input"].shape))
 # The window sums are formed, scaled and raised to a power in the input's dtype.
 LOCAL = NORMWISE.but(normwise=False, stepwise=True, degree=3)
 
 
-def _values_per_channel(shape: Shape) -> int:
-    return math.prod(shape[:1] + shape[2:])
+def standardized(samples: Callable[[Case], Array | None]) -> Callable[[Case], Accuracy]:
+    """The accuracy of (x - mean) / deviation. `samples` gives rows that each have their own statistics, if any do.
+
+    Rounding a mean moves its whole row, as no rounding of the inputs does, so the result is accurate relative to
+    mean / deviation. A channel's gradient sums over every other dim.
+    """
+
+    def accuracy(case: Case) -> Accuracy:
+        x, rows, shift = case.tensors["input"], samples(case), 1.0
+        if rows is not None:
+            with np.errstate(all="ignore"):
+                mean, var = moments(rows.astype(float), (1,))
+                shift = _largest(mean / np.sqrt(var + (case.init | case.arguments).get("eps", 1e-5)))
+        scale = _largest(case.tensors["weight"].array) if "weight" in case.tensors else 1.0
+        terms = max(math.prod(x.shape[:1] + x.shape[2:]), 0 if rows is None else rows.shape[1])
+        return NORMWISE.but(floor=shift * scale, terms=lambda _: terms)
+
+    return accuracy
+
+
+def _largest(values: Array) -> float:
+    return float(np.abs(values).max(initial=1, where=np.isfinite(values)))
+
+
+def _rows(x: Array, rank: int) -> Array:
+    """`x` with its last `rank` dims as rows."""
+    return x.reshape(math.prod(x.shape[: x.ndim - rank]), math.prod(x.shape[x.ndim - rank :]))
+
+
+def by_channel(per_sample: bool, rank: int = 0) -> Callable[[Case], Accuracy]:
+    """`rank` is that of a batched input, for a module that also takes one sample."""
+
+    def samples(case: Case) -> Array | None:
+        x = case.tensors["input"].array
+        training = case.training or case.arguments.get("training") or case.arguments.get("use_input_stats")
+        if RUNNING[0] in case.tensors and not training:
+            return None
+        return _rows(x, (rank or x.ndim) - 2) if per_sample else _rows(np.moveaxis(x, 1, 0), x.ndim - 1)
+
+    return standardized(samples)
+
+
+def _groups(case: Case) -> Array:
+    x, groups = case.tensors["input"].array, case.arguments.get("num_groups") or case.arguments["group"]
+    return x.reshape(len(x) * groups, math.prod(x.shape[1:]) // groups)
+
+
+BY_GROUP = standardized(_groups)
+BY_LAYER = standardized(lambda case: _rows(case.tensors["input"].array, np.size(case.arguments["normalized_shape"])))
 
 
 def parameter_dtype(draw: Draw) -> DType:

@@ -35,6 +35,10 @@ def _gated(x: Array, gate: Array) -> Array:
     return np.ma.masked_array(x * gate, x == -np.inf)
 
 
+def _sigmoid(x: Array) -> Array:
+    return np.where(x.real < 0, np.exp(x) / (1 + np.exp(x)), 1 / (1 + np.exp(-x)))
+
+
 def _gelu(x: Array, approximate: str = "none") -> Array:
     return _gated(
         x, special.ndtr(x) if approximate == "none" else special.expit((8 / np.pi) ** 0.5 * (x + 0.044715 * x**3))
@@ -89,7 +93,7 @@ unary(
     aliases=["torch.celu"],
 )
 unary(F + "gelu", _gelu, accuracy=_RELATIVE_TO_INPUT, options={"approximate": ["tanh", "none"]})
-unary(F + "silu", lambda x: _gated(x, np.exp(-softplus(-x))))
+unary(F + "silu", lambda x: _gated(x, _sigmoid(x)))
 unary(F + "mish", lambda x: _gated(x, np.tanh(softplus(x))))
 unary(F + "hardswish", lambda x: _gated(x, _gate(x)), accuracy=_RELATIVE_TO_INPUT)
 unary(F + "hardsigmoid", _gate, accuracy=ELEMENTWISE.but(floor=0.5))
@@ -105,8 +109,9 @@ unary(
 unary(F + "softshrink", lambda x, lambd=0.5: x - np.clip(x, -lambd, lambd), options={"lambd": [*_WIDTHS, 0.3]})
 unary(F + "softsign", lambda x: x / (1 + np.abs(x)), int_to_float=True)
 unary(F + "tanhshrink", lambda x: x - np.tanh(x), int_to_float=True, accuracy=_RELATIVE_TO_INPUT)
-unary(F + "sigmoid", lambda x: 1 / (1 + np.exp(-x)), int_to_float=True)
-unary(F + "tanh", np.tanh, int_to_float=True)
+# These forward to torch.sigmoid and torch.tanh, whose entries cover the other dtypes.
+unary(F + "sigmoid", _sigmoid, dtypes=FLOATS)
+unary(F + "tanh", np.tanh, dtypes=FLOATS)
 
 
 def _rrelu_inputs(draw: Draw) -> Case:
@@ -154,7 +159,7 @@ def _glu_inputs(draw: Draw) -> Case:
 
 def _glu(x: Array, dim: int = -1) -> Array:
     value, gate = np.split(x, 2, dim)
-    return np.asarray(value * special.expit(gate))
+    return np.asarray(value * _sigmoid(gate))
 
 
 op(

@@ -75,7 +75,7 @@ def _linear_cross_entropy(
     return cross_entropy(np.tensordot(x, matrix, (-1, -1)) + linear_bias, target, **rest)
 
 
-loss("nll_loss", _classified(0), negative_log_likelihood, accuracy=ACCUMULATING, batch=_ROWS)
+loss("nll_loss", _classified(0), negative_log_likelihood, accuracy=FORMULA.but(floor=0.0), batch=_ROWS)
 loss("cross_entropy", _classified(0.35), cross_entropy, options=_SMOOTHING, batch=_ROWS)
 loss(
     "linear_cross_entropy",

@@ -41,6 +41,25 @@ def _cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) ->
     return np.asarray((a * b).sum(dim))
 
 
+def _norm_range(x1: Array, x2: Array, dim: int) -> tuple[float, float]:
+    """The least norm of any vector, and the greatest product of two that are paired."""
+    with np.errstate(all="ignore"):
+        a, b = (p_norm(rows(x.astype(float), dim, keepdim=False)) for x in np.broadcast_arrays(x1, x2))
+        return float(np.fmin.reduce(np.fmin(a, b), None, initial=math.inf)), float(
+            np.fmax.reduce(a * b, None, initial=0)
+        )
+
+
+def _cosine_traits(case: Case) -> dict[str, Any]:
+    least, _ = _norm_range(case.args["x1"].array, case.args["x2"].array, case.kwargs.get("dim", 1))
+    return {"clamped": least <= case.kwargs.get("eps", 1e-8)}
+
+
+def _embedding_traits(case: Case) -> dict[str, Any]:
+    least, product = _norm_range(case.args["input1"].array, case.args["input2"].array, -1)
+    return {"least_norm": least, "norm_product": product}
+
+
 def _paired_rows(case: Case, dim: int) -> Batch | None:
     x1, x2 = case.args["x1"], case.args["x2"]
     paired = x1.ndim == x2.ndim > 1 and x1.shape[0] == x2.shape[0] and dim % x1.ndim
@@ -53,6 +72,7 @@ op(
     reference=_cosine_similarity,
     accuracy=FORMULA,
     batch=lambda case: _paired_rows(case, case.kwargs.get("dim", 1)),
+    traits=_cosine_traits,
     aliases=["torch.cosine_similarity"],
 )
 
@@ -76,7 +96,9 @@ def _pdist_inputs(draw: Draw) -> Case:
 
 def _pdist(x: Array, p: float = 2.0) -> Array:
     first, second = np.triu_indices(len(x), 1)
-    return np.asarray(p_norm(x[first] - x[second], p))
+    gaps = x[first] - x[second]
+    # Nothing says whether a NaN counts as a difference.
+    return np.ma.masked_array(p_norm(gaps, p), np.isnan(gaps).any(-1) & (p == 0))
 
 
 op(
@@ -108,11 +130,14 @@ loss(
     _cosine_embedding,
     options={"margin": [0.5, -0.3, 1.0, -1.0]},
     accuracy=FORMULA.but(degree=4),
+    traits=_embedding_traits,
     batch=unreduced("input1", "input2", "target", min_rank=2, optional=True),
 )
 
 _TRIPLET = ("anchor", "positive", "negative")
 _TRIPLET_ROWS = unreduced(*_TRIPLET, min_rank=2, optional=True)
+# Two distances cancel.
+_TRIPLET_ACCURACY = FORMULA.but(input_scale=True)
 _TRIPLET_OPTIONS: dict[str, Any] = {"margin": [0.5, 2.0, 0.1], "swap": [True, False]}
 
 
@@ -134,7 +159,7 @@ loss(
     lambda draw: _triplet_inputs(draw, draw.option(*_ORDERS)),
     _triplet,
     options=_TRIPLET_OPTIONS | {"eps": [0.0, 0.5, 1e-3]},
-    accuracy=_of_order(FORMULA),
+    accuracy=_of_order(_TRIPLET_ACCURACY),
     batch=_TRIPLET_ROWS,
 )
 _DISTANCES = [Built("torch.nn.PairwiseDistance", kwargs={"p": 1.0, "eps": 0.5}), Named("torch.pairwise_distance"), None]
@@ -146,5 +171,6 @@ loss(
     ),
     options=_TRIPLET_OPTIONS | {"distance_function": _DISTANCES},
     deprecated=False,
+    accuracy=_TRIPLET_ACCURACY,
     batch=_TRIPLET_ROWS,
 )

@@ -152,14 +152,14 @@ def _gaussian(x: Array, y: Array, var: Any, full: bool = False, eps: float = 1e-
     return np.asarray((np.log(var) + (x - y) ** 2 / var + full * math.log(2 * math.pi)) / 2)
 
 
-def _clamped_variance(law: str, case: Case) -> str | None:
+def _clamps(case: Case) -> bool:
     var = case.tensors.get("var")
-    clamped = var is not None and (var.array <= case.kwargs.get("eps", 1e-6) * 1.01).any()
-    return (
-        "the clamping of var is documented to be ignored by autograd"
-        if clamped and law in ("gradient", "second_order")
-        else None
-    )
+    return var is not None and bool((var.array <= case.kwargs.get("eps", 1e-6)).any())
+
+
+def _clamped_variance(law: str, case: Case) -> str | None:
+    ignored = law in ("gradient", "second_order") and "var" in case.setup.get("grad", ()) and _clamps(case)
+    return "autograd is documented to ignore the clamping of var" if ignored else None
 
 
 loss("poisson_nll_loss", _poisson_inputs, _poisson)
@@ -170,6 +170,7 @@ loss(
     deprecated=False,
     accuracy=FORMULA.but(degree=3),
     exempt_when=_clamped_variance,
+    traits=lambda case: {"clamped": _clamps(case)},
 )
 loss("soft_margin_loss", _labelled("input"), lambda x, y: softplus(-y * x))
 loss(

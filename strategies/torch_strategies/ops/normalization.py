@@ -11,16 +11,18 @@ from ..catalog import leave_out, op
 from ..draw import Draw
 from ..dtype import FLOATS, Array, float64
 from ..entry import Batch, leading
-from ..layout import Shape
+from ..layout import PLAIN, Shape
 from ._layers import F, per_channel
 from ._normalization import (
+    BY_GROUP,
+    BY_LAYER,
     EPSILONS,
     LOCAL,
     MOMENTA,
     RUNNING,
-    STANDARDIZED,
     affine,
     before_normalized,
+    by_channel,
     channel_norm,
     grouped_inputs,
     local_inputs,
@@ -32,12 +34,12 @@ from ._normalization import (
     trailing_inputs,
     with_spread,
 )
-from ._reduction import norm_accuracy, other_than_dim, p_norm, rows
+from ._reduction import norm_accuracy, p_norm, rows, unreduced
 
 
-def _channel_inputs(draw: Draw, mode: str, per_sample: bool) -> Case:
+def _channel_inputs(draw: Draw, mode: str, per_sample: bool, nonempty: bool = False) -> Case:
     training, dtype = not draw.flag(0.4), parameter_dtype(draw)
-    shape = draw.shape(2 + per_sample)
+    shape = draw.shape(2 + per_sample, low=int(nonempty and training))
     shape = with_spread(shape, per_sample) if training else shape
     statistics = dict.fromkeys(RUNNING) if training and draw.flag(0.4) else running(draw, shape[1], dtype)
     return args(input=draw.tensor(shape), **statistics).options(
@@ -55,7 +57,8 @@ def _in_native_order(case: Case, names: str, **defaults: Any) -> Case:
 
 
 def _native_batch_norm_inputs(draw: Draw) -> Case:
-    case = _channel_inputs(draw, "training", per_sample=False)
+    # Its error message asks for at least one element to train on.
+    case = _channel_inputs(draw, "training", per_sample=False, nonempty=True)
     return _in_native_order(
         case, "input weight bias running_mean running_var training momentum eps", momentum=0.1, eps=1e-5
     )
@@ -87,7 +90,7 @@ op(
     F + "batch_norm",
     lambda draw: _channel_inputs(draw, "training", per_sample=False),
     reference=channel_norm,
-    accuracy=STANDARDIZED,
+    accuracy=by_channel(per_sample=False),
     mutates=RUNNING,
     batch=_independent_channels,
     dtypes=FLOATS,
@@ -98,7 +101,7 @@ op(
     reference=_native_batch_norm,
     # Outside training the saved statistics are for the device's own backward pass, and differ between devices.
     observe=lambda case: "" if case.args["training"] else "r[0]",
-    accuracy=STANDARDIZED,
+    accuracy=by_channel(per_sample=False),
     mutates=RUNNING,
     dtypes=FLOATS,
 )
@@ -106,7 +109,7 @@ op(
     F + "instance_norm",
     lambda draw: _channel_inputs(draw, "use_input_stats", per_sample=True),
     reference=_instance_norm,
-    accuracy=STANDARDIZED,
+    accuracy=by_channel(per_sample=True),
     mutates=RUNNING,
     batch=lambda case: _independent_samples(case) or _independent_channels(case),
     dtypes=FLOATS,
@@ -142,7 +145,7 @@ op(
     reference=lambda x, normalized_shape, weight=None, bias=None, eps=1e-5: _native_layer_norm(
         x, normalized_shape, weight, bias, eps
     )[0],
-    accuracy=STANDARDIZED,
+    accuracy=BY_LAYER,
     batch=before_normalized,
     aliases=["torch.layer_norm"],
 )
@@ -152,7 +155,7 @@ op(
         trailing_inputs(draw, parameter_dtype(draw)), "input normalized_shape weight bias eps", eps=1e-5
     ),
     reference=_native_layer_norm,
-    accuracy=STANDARDIZED,
+    accuracy=BY_LAYER,
     batch=before_normalized,
 )
 op(
@@ -178,6 +181,8 @@ def _native_group_norm_inputs(draw: Draw) -> Case:
     case = grouped_inputs(draw, parameter_dtype(draw))
     samples, channels, *space = case.args["input"].shape
     sizes = {"N": samples, "C": channels, "HxW": math.prod(space), "group": case.args["num_groups"]}
+    x = case.args["input"]
+    case = case if draw.flag(0.2) else case.with_tensors({"input": x.laid_out(PLAIN)})
     return _in_native_order(case, "input weight bias N C HxW group eps", eps=1e-5, **sizes)
 
 
@@ -187,7 +192,7 @@ op(
     reference=lambda x, num_groups, weight=None, bias=None, eps=1e-5: _native_group_norm(
         x, weight, bias, num_groups, eps
     )[0],
-    accuracy=STANDARDIZED,
+    accuracy=BY_GROUP,
     batch=lambda case: (
         Batch({"input": 0}) if math.prod(case.args["input"].shape[1:]) > case.arguments["num_groups"] else None
     ),
@@ -197,7 +202,8 @@ op(
     "torch.native_group_norm",
     _native_group_norm_inputs,
     reference=lambda x, weight, bias, n, c, size, groups, eps: _native_group_norm(x, weight, bias, groups, eps),
-    accuracy=STANDARDIZED,
+    accuracy=BY_GROUP,
+    refusals={r"Expected (X|dY)\.is_contiguous": "it checks that its input is contiguous, as group_norm makes it"},
 )
 op(
     F + "local_response_norm",
@@ -226,7 +232,7 @@ op(
     _normalize_inputs,
     reference=_normalize,
     accuracy=lambda case: norm_accuracy(case.kwargs.get("p", 2)).but(stepwise=True),
-    batch=lambda case: other_than_dim(case.options(dim=case.kwargs.get("dim", 1))),
+    batch=lambda case: unreduced(case, keeps_rank=True, default=1),
 )
 leave_out(
     "undocumented, and reached through the function of the same name in torch.nn.functional",
