@@ -14,7 +14,7 @@ from ..dtype import Array, DType, float32
 from ..entry import Batch
 from ..layout import Shape
 from ..value import Range
-from ._layers import per_channel
+from ._layers import largest, per_channel
 
 EPSILONS = (1e-3, 0.5, 1e-8)
 MOMENTA = (0.3, 1.0, 0.0)
@@ -35,16 +35,12 @@ def standardized(samples: Callable[[Case], Array | None]) -> Callable[[Case], Ac
         if rows is not None:
             with np.errstate(all="ignore"):
                 mean, var = moments(rows.astype(float), (1,))
-                shift = _largest(mean / np.sqrt(var + (case.init | case.arguments).get("eps", 1e-5)))
-        scale = _largest(case.tensors["weight"].array) if "weight" in case.tensors else 1.0
+                shift = largest(mean / np.sqrt(var + (case.init | case.arguments).get("eps", 1e-5)))
+        scale = largest(case.tensors["weight"].array) if "weight" in case.tensors else 1.0
         terms = max(math.prod(x.shape[:1] + x.shape[2:]), 0 if rows is None else rows.shape[1])
         return NORMWISE.but(floor=shift * scale, terms=lambda _: terms)
 
     return accuracy
-
-
-def _largest(values: Array) -> float:
-    return float(np.abs(values).max(initial=1, where=np.isfinite(values)))
 
 
 def _rows(x: Array, rank: int) -> Array:

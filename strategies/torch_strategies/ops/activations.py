@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..accuracy import ACCUMULATING, ELEMENTWISE, EXACT
+from ..accuracy import ACCUMULATING, ELEMENTWISE, EXACT, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import FLOATS, Array
 from ..entry import leading
 from ._elementwise import TENSOR, operands, unary
-from ._layers import F, log_softmax, per_channel, softplus
+from ._layers import F, largest, log_softmax, per_channel, softplus
 from ._reduction import DTYPE, converted, other_than_dim
 
 # Formulas such as x * (1 + erf) / 2 and x - tanh(x) are accurate relative to x.
@@ -93,7 +93,8 @@ unary(
     aliases=["torch.celu"],
 )
 unary(F + "gelu", _gelu, accuracy=_RELATIVE_TO_INPUT, options={"approximate": ["tanh", "none"]})
-unary(F + "silu", lambda x: _gated(x, _sigmoid(x)))
+# A gate that is subnormal may be flushed before it is multiplied.
+unary(F + "silu", lambda x: _gated(x, _sigmoid(x)), accuracy=ELEMENTWISE.but(floor=1e-290))
 unary(F + "mish", lambda x: _gated(x, np.tanh(softplus(x))))
 unary(F + "hardswish", lambda x: _gated(x, _gate(x)), accuracy=_RELATIVE_TO_INPUT)
 unary(F + "hardsigmoid", _gate, accuracy=ELEMENTWISE.but(floor=0.5))
@@ -157,6 +158,13 @@ def _glu_inputs(draw: Draw) -> Case:
     return args(input=draw.tensor(shape)).options(dim=dim)
 
 
+def _glu_accuracy(case: Case) -> Accuracy:
+    """A gate that is subnormal may be flushed before it is multiplied."""
+    x = case.tensors["input"]
+    dtype = x.dtype.accumulator
+    return ELEMENTWISE.but(degree=2, floor=largest(x.array) * dtype.tiny / dtype.eps)
+
+
 def _glu(x: Array, dim: int = -1) -> Array:
     value, gate = np.split(x, 2, dim)
     return np.asarray(value * _sigmoid(gate))
@@ -166,7 +174,7 @@ op(
     F + "glu",
     _glu_inputs,
     reference=_glu,
-    accuracy=ELEMENTWISE.but(degree=2),
+    accuracy=_glu_accuracy,
     batch=other_than_dim,
 )
 

@@ -76,6 +76,9 @@ def _instance_norm(x: Array, *statistics: Any, use_input_stats: bool, **options:
     return channel_norm(x, *statistics, training=use_input_stats, per_sample=True, **options)
 
 
+_SAVED = "outside training the saved statistics serve only the device's own backward pass, and differ between devices"
+
+
 def _independent_samples(case: Case) -> Batch | None:
     """Running statistics follow the result, and belong to no sample."""
     return None if "running_mean" in case.tensors else Batch({"input": 0})
@@ -99,8 +102,8 @@ op(
     "torch.native_batch_norm",
     _native_batch_norm_inputs,
     reference=_native_batch_norm,
-    # Outside training the saved statistics are for the device's own backward pass, and differ between devices.
     observe=lambda case: "" if case.args["training"] else "r[0]",
+    exempt_when=lambda law, case: _SAVED if law == "fake" and not case.args["training"] else None,
     accuracy=by_channel(per_sample=False),
     mutates=RUNNING,
     dtypes=FLOATS,
