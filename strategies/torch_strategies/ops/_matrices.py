@@ -164,6 +164,35 @@ def stacked(*vectors: str) -> Callable[[Case], Batch | None]:
     return batch
 
 
+def spectrum_traits(case: Case) -> dict[str, bool]:
+    """What known bugs may ask about the argument `A`."""
+    spec = case.tensors["A"]
+    values = singular_values(spec.array)
+    return {
+        "singular": bool((values <= 64 * spec.dtype.eps * values[..., :1]).any()),
+        "repeated": has_close_values(values),
+    }
+
+
+def outside_guarantees(law: str, case: Case) -> str | None:
+    if law == "errors" and not all(np.isfinite(spec.array).all() for spec in case.tensors.values()):
+        return "the Numerical accuracy note allows anything on non-finite input, even a crash"
+    return None
+
+
+def at_a_kink(law: str, case: Case) -> str | None:
+    """For functions of singular values taken by their rank."""
+    if law == "second_order" and any(spectrum_traits(case).values()):
+        return "sorted singular values have a kink where two meet or one is zero"
+    return outside_guarantees(law, case)
+
+
 def linalg(name: str, inputs: str | Generator, reference: Callable[..., Any], **facts: Any) -> Op:
-    usual = {"accuracy": NORMWISE, "dtypes": INEXACT, "batch": stacked("pivots", "tau"), "cost": 2}
+    usual = {
+        "accuracy": NORMWISE,
+        "dtypes": INEXACT,
+        "batch": stacked("pivots", "tau"),
+        "exempt_when": outside_guarantees,
+        "cost": 2,
+    }
     return op(name, inputs, reference=reference, **usual | facts)

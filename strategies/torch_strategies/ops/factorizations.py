@@ -198,23 +198,20 @@ def _ldl_solve(packed: Array, pivots: Array, b: Array, hermitian: bool = False) 
     return solved(lower @ (blocks + mirror(np.tril(blocks, -1))) @ mirror(lower), b)
 
 
-def _undoes_input(case: Case) -> str:
-    return f"(torch.linalg.ldl_solve(r[0], r[1], {{A}}, hermitian={case.kwargs.get('hermitian', False)}), *r[2:])"
+def _through_factors(case: Case) -> str:
+    """A times the solution of A X = A, which is near A however A is conditioned."""
+    return (
+        f"({{A}} @ torch.linalg.ldl_solve(r[0], r[1], {{A}}, hermitian={case.kwargs.get('hermitian', False)}), *r[2:])"
+    )
 
 
-linalg(
-    "torch.linalg.ldl_factor",
-    _indefinite,
-    lambda a, **_: eye_like(a, a.shape[-1]),
-    identity=_undoes_input,
-    exempt=NOT_UNIQUE,
-)
+linalg("torch.linalg.ldl_factor", _indefinite, lambda a, **_: a, identity=_through_factors, exempt=NOT_UNIQUE)
 linalg(
     "torch.linalg.ldl_factor_ex",
     _indefinite,
-    lambda a, **_: (eye_like(a, a.shape[-1]), no_errors(a)),
+    lambda a, **_: (a, no_errors(a)),
     options={"check_errors": BOTH},
-    identity=_undoes_input,
+    identity=_through_factors,
     exempt=NOT_UNIQUE,
 )
 linalg("torch.linalg.ldl_solve", _ldl_system, _ldl_solve)

@@ -16,12 +16,15 @@ from ._matrices import (
     ANY_RANK,
     INVERTIBLE,
     LONGEST_SPECTRAL_SIDE,
+    at_a_kink,
     general,
     linalg,
     magnitude,
     matrix,
     matrix_shape,
+    outside_guarantees,
     singular_values,
+    spectrum_traits,
 )
 from ._reduction import SUM, WIDER_DTYPE, norm_accuracy, over_rows, p_norm, reduced_input, unreduced
 
@@ -50,6 +53,7 @@ linalg(
     lambda draw: args(A=matrix(draw, general(draw, matrix_shape(draw, square=True), ANY_RANK))),
     np.linalg.det,
     aliases=["torch.det", "torch.Tensor.det"],
+    traits=spectrum_traits,
     accuracy=DETERMINANT,
 )
 linalg(
@@ -150,11 +154,14 @@ def _norm_inputs(draw: Draw) -> Case:
     return args(**case.args).options(**case.kwargs | {"dim": OMIT}) if implied and draw.flag() else case
 
 
+def _takes_matrices(case: Case) -> bool:
+    if case.op == "torch.linalg.norm":
+        return _is_matrix_norm(case.tensors["input"].ndim, case.kwargs.get("ord"), case.kwargs.get("dim"))
+    return case.op == "torch.linalg.matrix_norm"
+
+
 def _norm_accuracy(case: Case) -> Accuracy:
-    order, rank = case.kwargs.get("ord"), case.tensors["input"].ndim
-    of_matrix = case.op.endswith("matrix_norm") or (
-        case.op.endswith(".norm") and _is_matrix_norm(rank, order, case.kwargs.get("dim"))
-    )
+    order, of_matrix = case.kwargs.get("ord"), _takes_matrices(case)
     if of_matrix and order in SPECTRAL_ORDERS:
         return NORMWISE.but(input_scale=True)
     if order is None or order == "fro":
@@ -166,7 +173,25 @@ def _matrices_apart(case: Case) -> Batch | None:
     return unreduced(case if "dim" in case.kwargs else case.options(dim=(-2, -1)))
 
 
-_NORM: dict[str, Any] = {"accuracy": _norm_accuracy, "dtypes": INEXACT, "options": WIDER_DTYPE}
+def _as_matrices(case: Case) -> Case:
+    spec = case.tensors["input"]
+    return args(A=spec.holding(np.moveaxis(spec.array, case.kwargs.get("dim", (-2, -1)), (-2, -1))))
+
+
+def _spectral_exemption(law: str, case: Case) -> str | None:
+    order = case.kwargs.get("ord")
+    if law == "second_order" and order in (2, -2) and _takes_matrices(case):
+        return at_a_kink(law, _as_matrices(case))
+    return outside_guarantees(law, case) if order in SPECTRAL_ORDERS else None
+
+
+_NORM: dict[str, Any] = {
+    "accuracy": _norm_accuracy,
+    "dtypes": INEXACT,
+    "options": WIDER_DTYPE,
+    "exempt_when": _spectral_exemption,
+    "traits": lambda case: spectrum_traits(_as_matrices(case)) if _takes_matrices(case) else {},
+}
 op("torch.linalg.vector_norm", _vector_norm_inputs, reference=over_rows(_vector_norm), batch=unreduced, **_NORM)
 op("torch.linalg.matrix_norm", _matrix_norm_inputs, reference=_matrix_norm, batch=_matrices_apart, cost=2, **_NORM)
 op("torch.linalg.norm", _norm_inputs, reference=_norm, batch=unreduced, cost=2, **_NORM)
@@ -179,7 +204,10 @@ def _condition_inputs(draw: Draw) -> Case:
 
 
 linalg(
-    "torch.linalg.cond", _condition_inputs, lambda a, p=None: np.linalg.cond(a, p) if a.size else np.zeros(a.shape[:-2])
+    "torch.linalg.cond",
+    _condition_inputs,
+    lambda a, p=None: np.linalg.cond(a, p) if a.size else np.zeros(a.shape[:-2]),
+    exempt_when=at_a_kink,
 )
 
 

@@ -73,10 +73,10 @@ def _vectors(a: Array, count: int) -> Array:
     return np.asarray(np.tril(a[..., :count], -1) + np.eye(a.shape[-2], count))
 
 
-def _reflectors(draw: Draw, shape: Shape) -> dict[str, TensorSpec]:
+def _reflectors(draw: Draw, shape: Shape, *, fewer: bool = False) -> dict[str, TensorSpec]:
     """Vectors below the diagonal and their factors, which make each reflector unitary, the identity, or neither."""
     rank = min(shape[-2:])
-    a, count = draw.normal(shape) / 2, draw.integer(0, rank) if draw.flag(0.3) else rank
+    a, count = draw.normal(shape) / 2, draw.integer(0, rank) if fewer else rank
     lengths = (np.abs(_vectors(a, count)) ** 2).sum(-2)
     turn = 1 + phases(draw, lengths.shape) if draw.dtype.kind == COMPLEX else 2
     return {"A": matrix(draw, a), "tau": draw.literal(turn / lengths * draw.choice([1, 1, 1, 0.8, 0.2, 0]))}
@@ -92,7 +92,7 @@ def _reflect(a: Array, tau: Array) -> Array:
 
 def _householder_inputs(draw: Draw) -> Case:
     *batch, rows, columns = matrix_shape(draw, high=LONGEST_SPECTRAL_SIDE // 2 + 1)
-    return args(**_reflectors(draw, (*batch, max(rows, columns), min(rows, columns))))
+    return args(**_reflectors(draw, (*batch, max(rows, columns), min(rows, columns)), fewer=draw.flag(0.3)))
 
 
 def _ormqr_inputs(draw: Draw) -> Case:

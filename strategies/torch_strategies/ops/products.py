@@ -17,7 +17,7 @@ from ..signature import Signature
 from ._matrices import stacked
 
 ONE_PRODUCT = Accuracy(degree=2)
-# These are documented as compositions of other ops, each of which rounds.
+# For formulas and compositions of other ops, in which each product rounds, and may overflow.
 COMPOSED = ACCUMULATING.but(stepwise=True)
 
 
@@ -160,11 +160,13 @@ op(
     "torch.linalg.cross",
     _cross_omitting(lambda x: x.ndim - 1),
     reference=lambda a, b, dim=-1: np.cross(a, b, axis=dim),
+    accuracy=COMPOSED,
 )
 op(
     "torch.cross",
     _cross_omitting(lambda x: x.shape.index(3)),
     reference=lambda a, b, dim=None: np.cross(a, b, axis=a.shape.index(3) if dim is None else dim),
+    accuracy=COMPOSED,
 )
 
 
@@ -216,7 +218,8 @@ def _einsum(draw: Draw) -> Case:
 
 
 def _einsum_reference(equation: str, *operands: Array) -> Any:
-    return np.einsum(equation, *operands)
+    # A sum of integers may come in int64, as that of torch.sum does.
+    return np.einsum(equation, *(x.astype(np.int64) if x.dtype.kind in "iu" else x for x in operands))
 
 
 op("torch.tensordot", _tensordot, reference=lambda a, b, dims=2: np.tensordot(a, b, dims))

@@ -27,9 +27,11 @@ from ._matrices import (
     matrix_shape,
     no_errors,
     one_matrix,
+    outside_guarantees,
     right_hand_side,
     singular_values,
     solved,
+    spectrum_traits,
     stacked,
     with_dominant_diagonal,
 )
@@ -46,7 +48,13 @@ def _system(draw: Draw) -> Case:
     a, left = matrix(draw, general(draw, shape) * magnitude(draw)), draw.option(False, True)
     if left and draw.flag(0.25):
         return args(A=a, B=draw.tensor(draw.choice([shape[:-1], shape[-1:]]), calm=True)).options(left=left)
-    return args(A=a, B=right_hand_side(draw, batch, shape[-1], left)).options(left=left)
+    b = right_hand_side(draw, batch, shape[-1], left)
+    # A matrix with the shape of a batch of vectors is taken for one, and vectors go only with left=True.
+    return args(A=a, B=b).options(left=OMIT if _is_vector(a, b) else left)
+
+
+def _ranks(case: Case) -> dict[str, bool]:
+    return {"ranks_differ": case.tensors["A"].ndim != case.tensors["B"].ndim}
 
 
 def _solve(a: Array, b: Array, left: bool = True, check_errors: bool = False) -> Array:
@@ -60,11 +68,12 @@ linalg(
     lambda a, check_errors=False: (np.linalg.inv(a), no_errors(a)),
     options=CHECK_ERRORS,
 )
-linalg("torch.linalg.solve", _system, _solve)
+linalg("torch.linalg.solve", _system, _solve, traits=_ranks)
 linalg(
     "torch.linalg.solve_ex",
     _system,
     lambda a, b, **options: (_solve(a, b, **options), no_errors(a)),
+    traits=_ranks,
     options=CHECK_ERRORS,
 )
 
@@ -111,7 +120,9 @@ linalg("torch.triangular_solve", _triangular_solve, _triangular_solve_reference)
 
 def _cholesky_factor(draw: Draw, shape: Shape) -> Case:
     lower, upper = np.linalg.cholesky(hermitian(draw, shape, definite=True)) * magnitude(draw), draw.flag()
-    factor = matrix(draw, adjoint(lower) if upper else lower, structure=("upper" if upper else "lower") + " real diagonal")
+    factor = matrix(
+        draw, adjoint(lower) if upper else lower, structure=("upper" if upper else "lower") + " real diagonal"
+    )
     return args(L=factor).options(upper=upper or draw.maybe(False))
 
 
@@ -162,14 +173,31 @@ def _cutoff(a: Array, values: Array, precision: DType, atol: Any = None, rtol: A
     return np.maximum(atol[..., None], rtol[..., None] * values[..., :1])
 
 
-def _rank_is_unclear(_: str, case: Case) -> str | None:
+def _values_and_cutoff(case: Case) -> tuple[Array, Array, Array]:
+    """The singular values of `A`, their cutoff, and their rounding error."""
     spec = case.tensors["A"]
     a = spec.array.astype(spec.dtype.widest.holder)
     options = {name: getattr(value, "array", value) for name, value in case.kwargs.items()}
     values = singular_values(a)
-    cutoff = _cutoff(a, values, spec.dtype, **options)
-    near = np.abs(values - cutoff) < 1e-3 * cutoff + 4 * spec.dtype.eps * values[..., :1]
+    return values, _cutoff(a, values, spec.dtype, **options), 4 * spec.dtype.eps * values[..., :1]
+
+
+def _rank_is_unclear(law: str, case: Case) -> str | None:
+    if law == "errors" or case.setup.get("short"):
+        return outside_guarantees(law, case)
+    values, cutoff, error = _values_and_cutoff(case)
+    near = np.abs(values - cutoff) < 1e-3 * cutoff + error
     return "rounding decides whether a singular value is above the cutoff" if near.any() else None
+
+
+def _rank_traits(case: Case) -> dict[str, Any]:
+    """What the cutoff drops, and whether the leading columns are dependent."""
+    values, cutoff, error = _values_and_cutoff(case)
+    cut, spec = values <= cutoff, case.tensors["A"]
+    return {
+        "dropped": "nonzero" if (cut & (values > error)).any() else "zeros" if cut.any() else "nothing",
+        "dependent": spectrum_traits(args(A=spec.holding(spec.array[..., : spec.shape[-2]])))["singular"],
+    }
 
 
 def _tolerance(draw: Draw, batch: Shape, scale: float = 1.0) -> Any:
@@ -210,13 +238,16 @@ def _rank(a: Array, *, precision: DType, **options: Any) -> Any:
     return (values > _cutoff(a, values, precision, **options)).sum(-1)
 
 
+_CUTS: dict[str, Any] = {"exempt_when": _rank_is_unclear, "traits": _rank_traits}
+
+
 def _alone(case: Case) -> Batch | None:
     return stacked()(case) if len(case.tensors) == 1 else None
 
 
-linalg("torch.linalg.pinv", _truncated, _pinv, exempt_when=_rank_is_unclear, batch=_alone, cost=3)
-linalg("torch.pinverse", _with_rcond, _pinv, exempt_when=_rank_is_unclear, cost=3)
-linalg("torch.linalg.matrix_rank", _truncated, _rank, exempt_when=_rank_is_unclear, batch=_alone, accuracy=EXACT)
+linalg("torch.linalg.pinv", _truncated, _pinv, **_CUTS, batch=_alone, cost=3)
+linalg("torch.pinverse", _with_rcond, _pinv, **_CUTS, cost=3)
+linalg("torch.linalg.matrix_rank", _truncated, _rank, **_CUTS, batch=_alone, accuracy=EXACT)
 
 
 def _least_squares(draw: Draw) -> Case:
@@ -251,7 +282,7 @@ linalg(
     _lstsq,
     # The default driver, and with it the parts that are filled in, depends on the device.
     observe=lambda case: "" if "driver" in case.kwargs else "r[0]",
-    exempt_when=_rank_is_unclear,
+    **_CUTS,
     batch=lambda case: None if "driver" in case.kwargs else stacked()(case),
     cost=3,
 )

@@ -19,6 +19,7 @@ from ._matrices import (
     ANY_RANK,
     LONGEST_SPECTRAL_SIDE,
     adjoint,
+    at_a_kink,
     eye_like,
     general,
     has_close_values,
@@ -160,7 +161,7 @@ def _older_svd(a: Array, some: bool = True, compute_uv: bool = True) -> tuple[Ar
     return _svd(a, not some) if compute_uv else (u, singular_values(a), v)
 
 
-linalg("torch.linalg.svdvals", one_matrix(ANY_RANK, high=LONGEST_SPECTRAL_SIDE), singular_values)
+linalg("torch.linalg.svdvals", one_matrix(ANY_RANK, high=LONGEST_SPECTRAL_SIDE), singular_values, exempt_when=at_a_kink)
 linalg("torch.linalg.svd", _svd_inputs, _svd, options={"full_matrices": [False, True]}, cost=4, **_svd_forms("r[2].mH"))
 linalg(
     "torch.svd",
