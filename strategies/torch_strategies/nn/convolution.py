@@ -51,7 +51,8 @@ def _transposed(rank: int, draw: Draw) -> Case:
         return _layer(draw, case, channels, padding_mode=draw.maybe("zeros", 0.1))
     window = {name: given[name] for name in (*_WINDOW, "output_padding") if name in given}
     sizes = transposed_sizes(x.shape[-rank:], weight.shape[2:], **window)
-    front = (*x.shape[: -rank - 1], channels) if draw.flag(0.3) else ()
+    # A size that includes the batch would not suit a part of the batch.
+    front = (channels,) if x.ndim == rank + 1 and draw.flag() else ()
     return _layer(draw, case, channels, output_padding=OMIT).options(output_size=(*front, *sizes))
 
 
@@ -73,16 +74,16 @@ def _lazy(generate: Generator, draw: Draw) -> Case:
     return replace(case, init={name: value for name, value in case.init.items() if name != "in_channels"})
 
 
-def _after_first_call(case: Case) -> str:
+def _after_first_call(rank: int, case: Case) -> str:
     """A first call on zeros infers the shapes, which the drawn parameters must then have."""
-    rank = case.state["weight"].ndim - 2
-    zeros = (
-        f"torch.zeros({(1, *case.tensors['input'].shape[-rank - 1 :])}).to(module.weight.device, module.weight.dtype)"
-    )
+    if not case.state:
+        return ""
+    shape, size = (1, *case.tensors["input"].shape[-rank - 1 :]), ", {output_size}" * ("output_size" in case.kwargs)
+    zeros = f"torch.zeros({shape}).to(module.weight.device, module.weight.dtype)"
+    first = f"module({zeros}{size and f'{size}[{-rank}:]'})"
     state = "{{name: value.expand_as(getattr(module, name)) for name, value in {state}.items()}}"
-    size = ", {output_size}" * ("output_size" in case.kwargs)
     call = f"torch.func.functional_call(module, {state}, ({{input}}{size},))"
-    return f"(torch.nn.parameter.is_lazy(module.weight) and module({zeros}), {call})[1]"
+    return f"(torch.nn.parameter.is_lazy(module.weight) and {first}, {call})[1]"
 
 
 for rank in RANKS:
@@ -98,4 +99,4 @@ for rank in RANKS:
             batch=samples(rank),
         )
         layer(f"torch.nn.{name}", generate, cost=4)
-        layer(f"torch.nn.Lazy{name}", partial(_lazy, generate), template=_after_first_call, cost=5)
+        layer(f"torch.nn.Lazy{name}", partial(_lazy, generate), template=partial(_after_first_call, rank), cost=5)
