@@ -117,6 +117,13 @@ def _norm_inputs(draw: Draw) -> Case:
     return reduced_input(nonempty=order is not OMIT and not 0 <= order < math.inf)(draw).options(ord=order)
 
 
+def _from_rounded_mean(power: int, case: Case) -> Accuracy:
+    """Deviations are taken from a mean in the input's dtype, so even a constant row is off by an ulp."""
+    x = case.tensors["input"]
+    largest = np.abs(x.array).max(initial=0, where=np.isfinite(x.array)).astype(np.float64)
+    return ACCUMULATING.but(floor=float(largest**power) * x.dtype.eps ** (power - 1))
+
+
 def _accuracy_of_ord(case: Case) -> Accuracy:
     return norm_accuracy(case.arguments.get("ord", 2))
 
@@ -134,8 +141,9 @@ reduction(
 )
 reduction("mean", mean, ANY, accuracy=SUM, options=DTYPE)
 # Like torch.var, these three are defined for floating-point and complex input.
-reduction("var", variance, with_correction(ANY), options=WIDER_DTYPE, dtypes=INEXACT, returns=None)
-reduction("std", partial(variance, root=True), with_correction(ANY), options=WIDER_DTYPE, dtypes=INEXACT, returns=None)
+SPREAD: dict[str, Any] = {"options": WIDER_DTYPE, "dtypes": INEXACT, "returns": None}
+reduction("var", variance, with_correction(ANY), accuracy=partial(_from_rounded_mean, 2), **SPREAD)
+reduction("std", partial(variance, root=True), with_correction(ANY), accuracy=partial(_from_rounded_mean, 1), **SPREAD)
 reduction(
     "logsumexp",
     lambda x, kept: log_sum_exp(np.where(kept, x, -math.inf)),
