@@ -14,7 +14,7 @@ from torch_strategies.source import module_source
 from torch_strategies.style import ORDINARY
 
 from .laws._failure import Failed, Skipped
-from .laws._forms import in_place_forms, method_of, self_first, self_name
+from .laws._forms import has_tangent, in_place_forms, method_of, self_first, self_name
 from .laws._law import Law, Target
 from .laws._paths import Backward, with_gradients
 from .laws._trial import Trial
@@ -70,14 +70,6 @@ def _backward(trial: Trial) -> bool:
     return bool(backward.incoming and trial.run("grads", backward.source("result"), ""))
 
 
-def _forward_ad(trial: Trial) -> bool:
-    duals = {
-        name: f"torch.autograd.forward_ad.make_dual({name}, torch.ones_like({name}))" for name in trial.setup["grad"]
-    }
-    trial.do(f"with torch.autograd.forward_ad.dual_level():\n    result = {trial.call(duals)}", "result")
-    return True
-
-
 def probe_op(op: Op, device: str = "cpu") -> Capabilities:
     """What `op` offers on ordinary cases. A dtype counts if all of them work, and a form if any does."""
 
@@ -99,7 +91,7 @@ def probe_op(op: Op, device: str = "cpu") -> Capabilities:
     differentiable = [case for case in (with_gradients(*pair) for pair in plain) if case]
     if any(_works(op, case, _backward, device) for case in differentiable):
         features.add("backward")
-        if any(_works(op, case, _forward_ad, device) for case in differentiable):
+        if any(_works(op, case, has_tangent, device) for case in differentiable):
             features.add("forward_ad")
     return Capabilities(dtypes, frozenset(features))
 

@@ -171,6 +171,8 @@ class Checker:
 def _unclaimed(law: Law, op: Op, has: Capabilities, device: str) -> str | None:
     if law.name in ("gradient", "forward_ad", "second_order") and "backward" not in has.features:
         return "the result takes no gradient"
+    if law.name == "forward_ad" and law.name not in has.features:
+        return "it has no forward-mode rule"
     if law.name == "second_order" and law.name not in has.features:
         return "its backward is not differentiable"
     if law.name in ("forward_ad", "second_order") and op.precision:

@@ -17,6 +17,7 @@ from torch_strategies.style import ORDINARY
 from ..compare.tally import Tally
 from ..laws import laws
 from ..laws._failure import Failed, Skipped
+from ..laws._forms import has_tangent
 from ..laws._law import TIME_LIMIT, Law, Target
 from ..laws._paths import Backward, with_gradients
 from ..laws._trial import Trial
@@ -123,7 +124,9 @@ def find_claims(op: Op, dtypes: Sequence[DType], device: str) -> Claims:
     pairs = _cases(op, claims.dtypes[0])
     differentiable = [case for pair in pairs if (case := with_gradients(*pair))]
     if any(_ask(op, case, device, _has_backward) is True for case in differentiable):
-        claims.features |= {"backward", "forward_ad"}
+        claims.features.add("backward")
+        if any(_ask(op, case, device, has_tangent) is True for case in differentiable):
+            claims.features.add("forward_ad")
         if any(_ask(op, case, device, _twice_differentiable) is True for case in differentiable):
             claims.features.add("second_order")
     if float64 in claims.dtypes and not claims.random:

@@ -1,9 +1,11 @@
-"""The other spellings of a call: as a method, and in place."""
+"""The other spellings of a call: as a method, in place, and on dual tensors."""
 
 from dataclasses import replace
 
 from torch_strategies.case import Case, TensorSpec
 from torch_strategies.entry import Op
+
+from ._trial import Trial
 
 
 def self_name(op: Op, case: Case) -> str | None:
@@ -31,3 +33,14 @@ def in_place_forms(op: Op, case: Case) -> dict[str, tuple[Case, str]]:
     if method := method_of(op.name):
         forms["inplace"] = (self_first(op, case), f"{method}_")
     return forms if not op.template and not op.name.startswith("torch.Tensor.") else {}
+
+
+def has_tangent(trial: Trial) -> bool:
+    """Whether forward mode reaches the result. A custom op with no rule drops the tangent in silence."""
+    ad = trial.value("torch").autograd.forward_ad
+    duals = {
+        name: f"torch.autograd.forward_ad.make_dual({name}, torch.ones_like({name}))" for name in trial.setup["grad"]
+    }
+    with ad.dual_level():
+        parts = trial.leaves(trial.run("result", trial.call(duals), "forward mode"))
+        return any(leaf.is_tensor and ad.unpack_dual(leaf.value).tangent is not None for leaf in parts)

@@ -1,5 +1,7 @@
 """Backward agrees with finite differences in float64 and complex128, and with float64 in lower precisions."""
 
+import numpy as np
+
 from torch_strategies.case import Case
 from torch_strategies.draw import Draw
 from torch_strategies.dtype import DType, bfloat16, complex64, complex128, float16, float32, float64
@@ -42,6 +44,12 @@ def _against_float64(trial: Trial, backward: Backward) -> None:
         parts[i].shape != spec.shape for i, spec in backward.incoming.items()
     ):
         raise Skipped("the result's shape depends on the precision")
+    if any(
+        (np.isinf(mine.array) & np.isfinite(wide.array)).any()
+        for mine, wide in zip(trial.leaves("got"), parts, strict=False)
+        if mine.shape == wide.shape
+    ):
+        raise Skipped("the result overflows, and backward may read it")
     trial.baseline(
         "wide_grads", backward.source("wide", rename, backward.bind("_wide", widened, "cpu")), "backward in float64"
     )
