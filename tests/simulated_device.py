@@ -46,5 +46,11 @@ class SimTensor(torch.Tensor):
 
 
 library = torch.library.Library("aten", "IMPL")
-library.impl("empty.memory_format", lambda size, dtype=None, **_: SimTensor(torch.empty(size, dtype=dtype)), "PrivateUse1")
-library.impl("empty_strided", lambda size, stride, dtype=None, **_: SimTensor(torch.empty_strided(size, stride, dtype=dtype)), "PrivateUse1")
+library.impl(
+    "empty.memory_format", lambda size, dtype=None, **_: SimTensor(torch.empty(size, dtype=dtype)), "PrivateUse1"
+)
+library.impl(
+    "empty_strided",
+    lambda size, stride, dtype=None, **_: SimTensor(torch.empty_strided(size, stride, dtype=dtype)),
+    "PrivateUse1",
+)

@@ -3,8 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from planting import search
 
+from planting import search
 from torch_properties.laws import laws
 
 FAULTS = []
@@ -128,7 +128,9 @@ def ignores_the_storage_offset(tanh):
 @fault("torch.sin", "layout", "gradient of the strided call")
 def ignores_the_strides_of_the_incoming_gradient(sin):
     def backward(x, grad):
-        return x.cos().conj() * (grad.mT if grad.ndim == 2 and len(set(grad.shape)) == 1 and grad.stride(0) == 1 else grad)
+        return x.cos().conj() * (
+            grad.mT if grad.ndim == 2 and len(set(grad.shape)) == 1 and grad.stride(0) == 1 else grad
+        )
 
     return with_backward(sin, backward)
 
@@ -161,7 +163,11 @@ def log_of_one_plus(_):
 @fault("torch.sum", "reference", "the result")
 def accumulates_in_half(total):
     def function(x, **options):
-        return sum(x.flatten()[1:], x.flatten()[0]) if x.dtype == torch.bfloat16 and x.numel() and not options else total(x, **options)
+        return (
+            sum(x.flatten()[1:], x.flatten()[0])
+            if x.dtype == torch.bfloat16 and x.numel() and not options
+            else total(x, **options)
+        )
 
     return function
 
@@ -202,7 +208,13 @@ def clone_then_add_in_place(add):
 @fault("torch.mul", "subclass", "is a plain tensor")
 def reads_a_0d_operand_as_a_number(mul):
     def function(x, y):
-        number = torch.is_tensor(x) and torch.is_tensor(y) and x.ndim and not (y.ndim or y.requires_grad) and x.dtype == y.dtype
+        number = (
+            torch.is_tensor(x)
+            and torch.is_tensor(y)
+            and x.ndim
+            and not (y.ndim or y.requires_grad)
+            and x.dtype == y.dtype
+        )
         return mul(x, y.item() if number and y.is_floating_point() else y)
 
     return function
@@ -306,7 +318,9 @@ def eval_updates_a_buffer(forward):
 
 @fault("torch.nn.Linear", "per_sample", "per-sample gradient from ExpandedWeights", "torch.nn.Linear.forward")
 def per_sample_gradients_land_on_the_wrong_samples(forward):
-    return lambda self, x: forward(self, x) if type(self.weight) is torch.nn.Parameter else forward(self, x.flip(0)).flip(0)
+    return lambda self, x: (
+        forward(self, x) if type(self.weight) is torch.nn.Parameter else forward(self, x.flip(0)).flip(0)
+    )
 
 
 def resolve(path):

@@ -59,10 +59,11 @@ def to_array(tensor: Any) -> Array:
 
     if tensor.layout is not torch.strided:
         tensor = tensor.to_dense()
+    tensor = tensor.detach().cpu()
     if tensor.is_neg():
         return np.asarray(np.negative(to_array(negative_view(tensor))))
     if tensor.dtype is torch.bfloat16:
-        bits = tensor.detach().cpu().view(torch.uint16).numpy(force=True)
+        bits = tensor.view(torch.uint16).numpy(force=True)
         return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
     if tensor.dtype is torch.complex32:
         tensor = tensor.to(torch.complex64)

@@ -82,6 +82,7 @@ class Op:
     exempt: Mapping[str, str] = field(default_factory=dict)
     exempt_when: Callable[[str, Case], str | None] | None = None
     traits: Callable[[Case], Mapping[str, Any]] | None = None
+    undrawn: Mapping[str, str] = field(default_factory=dict)
     cost: float = 1.0
 
     def draw(self, draw: Draw) -> Case:

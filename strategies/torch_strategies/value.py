@@ -150,6 +150,8 @@ DISTRIBUTIONS: dict[str, Callable[[Recipe, int, DType], Array]] = {
     "constant": lambda r, n, d: np.repeat(_ordinary(r, 1, d), n),
     "zeros": _with_some(lambda r, n, d: np.zeros(n, d.real.holder)),
     "scaled": _floats_only(lambda r, n, d: normal(r.seed, n) * (5, 30, 1e-3, 300)[r.seed % 4]),
+    "large": _floats_only(lambda r, n, d: normal(r.seed, n) * 300),
+    "small": _floats_only(lambda r, n, d: normal(r.seed, n) * 1e-3),
     "offset": _floats_only(lambda r, n, d: normal(r.seed, n) + d.eps ** -(0.3, 0.5, 0.7)[r.seed % 3]),
     "overflow": _floats_only(
         lambda r, n, d: np.sign(normal(r.seed, n)) * (math.log(d.max) + 3 * normal(r.seed + 1, n))

@@ -30,7 +30,7 @@ class Facts:
 
     def __init__(self, case: Case, words: Mapping[str, Any], elements: Mapping[str, Any] = {}) -> None:
         self.subjects, self.elements = subjects(case) | dict(words), dict(elements)
-        self.operands = [name for name in elements if name not in ("got", "expected")] or list(case.tensors)
+        self.operands = [name for name in elements if name not in ("got", "expected", "symptom")] or list(case.tensors)
         if "got" in elements:
             self.elements["error"] = np.abs(elements["got"] + 0.0 - elements["expected"]) / np.abs(
                 elements["expected"] + 0.0
@@ -65,6 +65,8 @@ class Test:
         return found if pointwise else np.any(found)
 
     def _compare(self, item: Any, text: str) -> Any:
+        if isinstance(item, np.ndarray) and item.dtype.kind == "U":
+            return np.strings.find(item, text) >= 0 if self.sign[-1] == "~" else item == text
         if self.sign[-1] == "~":
             return text in str(item)
         if not isinstance(item, int | float | complex | np.ndarray | np.generic) or text.lower() in ("true", "false"):

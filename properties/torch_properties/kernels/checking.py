@@ -37,7 +37,7 @@ from .subject import argument_names, display_name, entry_for, safe_name, with_ma
 # Each property's share of the cases and of the time, in the order in which they run.
 SHARES = {
     "reference": 8, "purity": 1, "layout": 3, "gradient": 5, "batch": 1, "device": 3, "opcheck": 1,
-    "forward_ad": 0.5, "second_order": 0.5, "vmap": 0.5, "fake": 0.3,
+    "forward_ad": 0.5, "second_order": 0.5, "vmap": 0.5, "fake": 1,
 }  # fmt: skip
 # These ask more than a kernel usually promises.
 ONLY_WHEN_NAMED = ("subclass", "errors", "compile")
@@ -131,11 +131,15 @@ class Checker:
     def _search_all(self, worker: Runs, targets: list[Target], coverage: Coverage) -> None:
         __tracebackhide__ = True
         shares = [SHARES.get(target.law.name, 1) for target in targets]
-        deadline = time.monotonic() + (self.seconds or SECONDS) / len(self.devices)
+        # By default the limit is on CPU time, so that a busy machine does not make the check shallower.
+        left, clock = (
+            (self.seconds or SECONDS) / len(self.devices),
+            time.monotonic if self.seconds else time.process_time,
+        )
         for place, (target, share) in enumerate(zip(targets, shares, strict=True)):
             search, name = Search(Bench(worker, target), most_findings=1), target.law.name
             cases = math.inf if self.seconds else share * CASES_PER_SHARE
-            search.explore(self.seed, cases, (deadline - time.monotonic()) * share / sum(shares[place:]))
+            left -= search.explore(self.seed, cases, left * share / sum(shares[place:]), clock)
             if search.findings:
                 raise AssertionError(self._report(search.bench, search.findings[0]))
             if search.unconfirmed:

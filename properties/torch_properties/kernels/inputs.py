@@ -31,7 +31,7 @@ _ROUGH = weighted(
 _CALM = DEFAULT.palettes[0]
 STYLE = Style(
     weighted((SHORT, 7), (EQUAL, 1), (MEDIUM, 9), (LONG, 3)),
-    (_CALM, _ROUGH),
+    (*[_CALM] * 4, *[_ROUGH] * 5, ("large",), ("small",), ("offset",)),
     calm_palettes=(_CALM, _CALM, _CALM, ("normal", "normal", "masked")),
 )
 POOL_SIZE = 100

@@ -14,7 +14,7 @@ from torch_strategies.dtype import Array, DType, float32
 from torch_strategies.source import literal
 from torch_strategies.value import uniform
 
-from ..compare.judge import Expectation, Verdict, judge
+from ..compare.judge import Expectation, Verdict, identical, judge
 from ..compare.leaves import Leaf, leaves
 from ..compare.tolerance import Tolerance
 from ._failure import Failed, Failure
@@ -134,8 +134,19 @@ def wrong_structure(trial: Trial, got: str, check: str, parts: int, due: int) ->
     trial.fail(failure, f"{count}\n{_same(f'count({got})', str(due))}")
 
 
-def _class_of(value: Any) -> str:
-    return "nan" if value != value else "inf" if np.isinf(value) else "finite"
+_SYMPTOMS = np.array(
+    [
+        ["finite", "finite against inf", "finite against nan"],
+        ["finite against inf", "inf", "inf against nan"],
+        ["finite against nan", "inf against nan", "nan"],
+    ]
+)
+
+
+def _symptoms(got: Array, expected: Array) -> Array:
+    """How each element is wrong, in words that are the same whichever side is."""
+    ours, theirs = (np.where(np.isnan(side), 2, np.isinf(side)) for side in (got, expected))
+    return np.where(identical(got, expected), "zero sign", _SYMPTOMS[ours, theirs])
 
 
 class Comparison:
@@ -245,6 +256,8 @@ class Comparison:
     def _failure(self, verdict: Verdict) -> Failure:
         wrong = verdict.wrong
         elements = {"got": self.got[wrong], "expected": np.asarray(verdict.expected)[wrong]}
+        stored = self.leaf.dtype.round(elements["expected"])
+        elements["symptom"] = _symptoms(elements["got"], stored)
         if self._pointwise():
             elements |= {
                 name: np.broadcast_to(array, self.got.shape)[wrong] for name, array in self._operands().items()
@@ -264,19 +277,17 @@ class Comparison:
         stored = self.leaf.dtype.round(expected[chosen]).item()
         mine, right, bound = got[chosen].item(), expected[chosen].item(), float(allowed[chosen])
         right = right if self.leaf.dtype.inexact and np.isfinite(stored) else stored
-        failure.symptom = (
-            "zero sign" if mine == right else " against ".join(sorted({_class_of(mine), _class_of(right)}))
-        )
+        failure.symptom = str(failure.elements["symptom"][chosen])
         failure.operands = {name: values[chosen] for name, values in failure.elements.items()}
         failure.got, failure.expected, failure.allowed = repr(mine), repr(right), f"{bound:.3g}"
         failure.message = (
             f"{self.check}{at and ' at ' + at} is {mine!r}, but should be {right!r}"
-            + f" ± {bound:.2g}" * (bound > 0 and _class_of(right) == "finite")
+            + f" ± {bound:.2g}" * (bound > 0 and bool(np.isfinite(right)))
         )
         dense = ".to_dense()" * (self.leaf.is_tensor and "strided" not in str(self.leaf.value.layout))
         ours = f"{self.source}{dense}{at}.item()" if self.leaf.is_tensor else self.source
         theirs = (f"{source}{dense}{at}.item()" if is_tensor else source) if source else literal(right)
-        if mine == right:
+        if failure.symptom == "zero sign":
             condition = "str(actual) == str(correct)"
         else:
             bound = (

@@ -58,8 +58,6 @@ _REFUSALS = {
         r"DataDependent|DynamicOutputShape|UnsupportedOperator|GuardOnDataDependent|data-(in)?dependent"
         r"|(out of|called on) meta tensor|numpy\(\) is not supported for tensor subclasses"
     ),
-    # The autograd notes allow this when an in-place op has overwritten a value that backward needs.
-    "backward needs a value that was overwritten": re.compile("modified by an inplace operation"),
     "a scalar does not fit the dtype": re.compile(r"cannot be converted to type .* without overflow"),
 }
 _NOT_ORDINARY = re.compile(r"INTERNAL ASSERT|device-side assert|illegal memory access|std::bad_alloc|vector::_M_")

@@ -1,5 +1,7 @@
 """Meta and fake tensors predict shape and dtype, and fake tensors the strides of dims longer than 1."""
 
+from dataclasses import replace
+
 from torch_strategies.case import Case
 from torch_strategies.draw import Draw
 from torch_strategies.torch_private import FAKE_MODE
@@ -43,4 +45,6 @@ def check(trial: Trial) -> None:
     trial.comparisons += not any(leaf.is_tensor for leaf in real)
 
 
-LAW = Law("fake", check, prepare=prepare, style=lambda style: style.calm.small, cost=4)
+LAW = Law(
+    "fake", check, prepare=prepare, style=lambda style: replace(style.calm.small, odd_layouts=(0, 0.5, 0.9)), cost=4
+)

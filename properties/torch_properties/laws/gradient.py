@@ -1,10 +1,13 @@
 """Backward agrees with finite differences in float64 and complex128, and with float64 in lower precisions."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from torch_strategies.case import Case
+from torch_strategies.case import Case, TensorSpec
 from torch_strategies.draw import Draw
 from torch_strategies.dtype import DType, bfloat16, complex64, complex128, float16, float32, float64
+from torch_strategies.value import Recipe
 
 from ._agree import agree
 from ._derivative import bind_directions, define_line, dot, matches_differences
@@ -67,10 +70,20 @@ def _against_twin(trial: Trial, backward: Backward) -> None:
     agree_with_twin(trial, "grads", found[0], found[1], "the gradient", gradient=True, precision=_coarsest(backward))
 
 
+def _with_ties(spec: TensorSpec) -> TensorSpec:
+    if isinstance(spec.values, Recipe) and spec.values.distribution == "normal":
+        return replace(spec, values=spec.values._replace(distribution="ties"))
+    return spec
+
+
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     # A random op draws other numbers in float64.
     chosen = None if target.op.is_random(case) and is_narrow(draw.dtype) else with_gradients(draw, case)
-    return chosen and with_setup(chosen, grad_ties=draw.flag(0.3, "grad"))
+    differenced = not is_narrow(draw.dtype) or float64 not in target.capabilities.dtypes
+    if not (chosen and differenced and draw.flag(0.3, "grad")):
+        return chosen
+    every = tuple(name for name, spec in case.tensors.items() if spec.differentiable)
+    return with_setup(chosen.map_tensors(lambda _, spec: _with_ties(spec)), grad=every, grad_ties=True)
 
 
 def check(trial: Trial) -> None:

@@ -16,6 +16,7 @@ from ._law import Law, Target
 from ._paths import Backward, agree_in_gradients, expected_gradients, sometimes_with_gradients, with_setup
 from ._trial import Trial
 
+OVERWRITTEN = "backward needs a value that was overwritten"
 FEATURES = ("inplace", "inplace_function", "inplace_flag")
 # Another argument as a view of self.
 _OVERLAPS = {"same": "{}", "transposed": "{}.mT", "column": "{}[..., :1]"}
@@ -89,6 +90,8 @@ def check(trial: Trial) -> None:
         )
     backward = Backward.of(trial, cast)
     if expected_gradients(backward, cast):
+        # The autograd notes let backward raise when an in-place op has overwritten a value that it needs.
+        trial.op = replace(trial.op, refusals={**trial.op.refusals, "modified by an inplace operation": OVERWRITTEN})
         agree_in_gradients(backward, "target", label, refusable=True, precision=result.dtype)
 
 

@@ -125,9 +125,13 @@ def check(trial: Trial) -> None:
     if not parts:
         raise Skipped("the result is an empty list")
     simple = not parts[0].path and trial.observed("expected") == "expected"
+    # torch says that it cannot write to more than one tensor with a lazy bit.
+    layouts = {True: trial.setup["out"], False: trial.setup["out"]._replace(conj=False, neg=False)}
     if not (simple and mode in _SPECIAL_MODES and _SPECIAL_MODES[mode](trial, parts[0])):
         _holds_result(
-            trial, parts, [_poisoned((0,) if mode == "empty" else p.shape, p.dtype, trial.setup["out"]) for p in parts]
+            trial,
+            parts,
+            [_poisoned((0,) if mode == "empty" else p.shape, p.dtype, layouts[p is parts[0]]) for p in parts],
         )
 
 

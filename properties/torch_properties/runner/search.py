@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from torch_strategies.case import Case
@@ -15,7 +15,7 @@ from ..findings.finding import Finding, investigate
 from ..laws import laws
 from ..laws._failure import Failure
 from ..worker.client import Died
-from ..worker.jobs import UNINFORMATIVE, draw_case, run_batch
+from ..worker.jobs import UNINFORMATIVE, Outcome, draw_case, least_cases, run_batch
 
 BATCH = 1000
 MOST_FINDINGS = 5
@@ -51,31 +51,35 @@ class Search:
             self._handle(case, failure, None, ordinary, minimal)
         return failure is not None
 
-    def explore(self, run_seed: int, cases: float = math.inf, seconds: float = math.inf) -> None:
-        """Run `cases` cases or for `seconds`, and in any event the ordinary case of each dtype and a few more."""
+    def explore(
+        self,
+        run_seed: int,
+        cases: float = math.inf,
+        seconds: float = math.inf,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> float:
+        """Run `cases` cases, or for `seconds` by `clock`, and give the time that it took."""
         bench, target = self.bench, self.bench.target
         seed = int.from_bytes(hashlib.sha256(f"{run_seed} {target.id}".encode()).digest()[:8])
-        least, deadline = 2 * len(target.dtypes) + 8, time.monotonic() + seconds
-        while not self._has_enough() and (
-            self.reached < least or (self.reached < cases and time.monotonic() < deadline)
-        ):
-            stop = int(min(self.reached + BATCH, max(cases, least)))
+        least, spent = least_cases(target), 0.0
+        while not self._has_enough() and (self.reached < least or (self.reached < cases and spent < seconds)):
+            stop, started = math.ceil(min(self.reached + BATCH, max(cases, least))), clock()
             try:
                 outcome = bench.worker.call(
-                    run_batch, target, seed, self.reached, stop, bench.known, deadline - time.monotonic()
+                    run_batch, target, seed, self.reached, stop, bench.known, seconds - spent, clock
                 )
             except Died as died:
-                self.tally.cases += 1
-                failures: Iterable[tuple[int, Failure]] = [(max(died.position, self.reached), death(died))]
-                self.reached = max(died.position, self.reached) + 1
-            else:
-                self.tally.add(outcome.tally)
-                failures, self.reached = outcome.failures, outcome.reached
-            for position, failure in failures:
+                position = max(died.position, self.reached)
+                outcome = Outcome(Tally(cases=1, informative=1), [(position, death(died))], position + 1)
+            self.tally.add(outcome.tally)
+            self.reached = outcome.reached
+            for position, failure in outcome.failures:
                 bench.recover(failure)
-                self.tally.informative += failure.kind in MOST_DEATHS
                 if drawn := draw_case(target, seed, position):
                     self._handle(drawn.case, failure, None if drawn.ordinary else drawn.record, drawn.ordinary)
+            # This process's CPU clock stands still while the worker's runs.
+            spent += max(outcome.seconds, clock() - started)
+        return spent
 
     def _has_enough(self) -> bool:
         deaths = any(sum(kind == seen[0] for seen in self._seen) >= most for kind, most in MOST_DEATHS.items())

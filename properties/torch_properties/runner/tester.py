@@ -59,9 +59,7 @@ class Tester:
             search.try_saved(case)
         self.memory.replay(search)
         cases = math.inf if self.budget else profile_named(self.plan.profile).cases / target.law.cost / target.op.cost
-        search.explore(
-            self.plan.seed, math.ceil(cases) if cases < math.inf else cases, share - (time.monotonic() - started)
-        )
+        search.explore(self.plan.seed, cases, share - (time.monotonic() - started))
         news, self.witnesses.news = self.witnesses.news, {}
         problems, self.memory.problems = self.memory.problems, []
         return {

@@ -1,8 +1,8 @@
 """What the worker is asked to do: run a batch of seeded cases, one given case, or a script."""
 
 import math
-import time
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -60,6 +60,7 @@ class Outcome:
     tally: Tally = field(default_factory=Tally)
     failures: list[tuple[int, Failure]] = field(default_factory=list)
     reached: int = 0
+    seconds: float = 0.0
 
 
 def try_case(
@@ -102,11 +103,18 @@ def try_case(
 UNINFORMATIVE = "only NaN, empty tensors or bounds wider than the value were compared"
 
 
-def run_batch(target: Target, seed: int, start: int, stop: int, known: Known | None, seconds: float) -> Outcome:
+def least_cases(target: Target) -> int:
+    """What is run however short the time: the ordinary case of each dtype, and a few more."""
+    return len(target.dtypes) + max(4, int(12 / target.law.cost))
+
+
+def run_batch(
+    target: Target, seed: int, start: int, stop: int, known: Known | None, seconds: float, clock: Callable[[], float]
+) -> Outcome:
     """Run positions `start` to `stop`, or until a failure or until `seconds` have passed."""
-    outcome, deadline = Outcome(reached=start), time.monotonic() + seconds
+    outcome, started = Outcome(reached=start), clock()
     for position in range(start, stop):
-        if position >= 2 * len(target.dtypes) + 8 and time.monotonic() > deadline:
+        if position >= least_cases(target) and clock() - started > seconds:
             break
         inside.begin(position, target.seconds)
         outcome.reached = position + 1
@@ -115,6 +123,7 @@ def run_batch(target: Target, seed: int, start: int, stop: int, known: Known | N
             if failure := try_case(target, drawn.case, known, outcome.tally, drawn.ordinary):
                 outcome.failures.append((position, failure))
                 break
+    outcome.seconds = clock() - started
     return outcome
 
 
