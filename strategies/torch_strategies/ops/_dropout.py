@@ -60,7 +60,7 @@ def dropout_facts(kind: Kind, chance: Callable[[Case], float], result: str = "r"
                 atol = rtol * 4 * kind.alpha + x.dtype.tiny * (p > 0)
                 return f"torch.isclose({sides}, {rtol}, {atol}, equal_nan=True).reshape({rows})"
 
-            kept, dropped = f"{{input}}.double() * {scale} + {shift}", f"{{input}}.new_tensor({fill}).double()"
+            kept, dropped = f"{{input}}.double() * {scale} + {shift}", f"torch.full_like({result}, {fill}).double()"
             return f"(lambda kept, dropped: {claim(p)})({near(kept)}, {near(dropped)})"
 
         return promise

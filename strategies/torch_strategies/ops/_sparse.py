@@ -1,12 +1,12 @@
 """Sparse operands. A case holds their indices, values, size and layout, and its template puts those together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..case import Named
+from ..case import Case, Named
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import Array, int64
@@ -21,9 +21,26 @@ _EXEMPT = {
 }
 
 
+def _traits(case: Case) -> dict[str, bool]:
+    """`lone_odd_row`: one specified element has dense dims, and a stride that is not their size."""
+    indices, values = case.tensors.get("indices"), case.tensors.get("values")
+    if indices is None or values is None or indices.ndim != 2:
+        return {"repeated_index": False, "lone_odd_row": False}
+    lone = values.ndim > 1 and values.shape[0] == 1
+    return {
+        "repeated_index": np.unique(indices.array, axis=1).shape != indices.shape,
+        "lone_odd_row": lone and values.layout.placement(values.shape)[0][0] != values.numel,
+    }
+
+
 def sparse_op(name: str, inputs: Generator, **facts: Any) -> None:
     """Results are compared as dense tensors, whose gradient goes to the specified elements alone."""
-    op(name, inputs, **{"observe": "r.to_dense()", "exempt": _EXEMPT} | facts)
+    op(name, inputs, **{"observe": "r.to_dense()", "exempt": _EXEMPT, "traits": _traits} | facts)
+
+
+def calling(function: str, *positional: str) -> Callable[[Case], str]:
+    """The template that calls `function` with these arguments, and the case's keywords."""
+    return lambda case: f"{function}({', '.join([*positional, *(f'{name}={{{name}}}' for name in case.kwargs)])})"
 
 
 def sparse_parts(

@@ -71,6 +71,7 @@ _filled(
 
 def _unfilled(name: str, inputs: Generator, default: Default = float32, **promises: Promise) -> None:
     facts = promised(shape=has_shape, **as_asked(default), **promises)
+    facts["refusals"] = {"is incompatible with 'out'": "out= has its own memory format"}
     op(name, new(inputs, default), accuracy=EXACT, observe="torch.zeros_like(r)", out_sets_dtype=True, **facts)
 
 

@@ -172,7 +172,8 @@ def _istft_input(draw: Draw) -> Case:
     covered = hop * (frames - 1) + (n_fft if center is False else (n_fft - width) // 2 + width - n_fft // 2)
     natural = hop * (frames - 1) + (n_fft if center is False else n_fft % 2)
     length = draw.integer(1, max(covered, 1) + 5 * (width == n_fft))
-    x = draw.tensor((*draw.shape(0, 1), n_fft // 2 + 1 if onesided else n_fft, frames))
+    # torch says that it takes no empty input.
+    x = draw.tensor((*draw.shape(0, 1, low=1), n_fft // 2 + 1 if onesided else n_fft, frames))
     # The sum of the squared windows is documented never to be zero.
     window = draw.tensor((width,), x.dtype if return_complex and draw.flag() else x.dtype.real, within=Range(0.1, 10))
     return args(input=x, n_fft=n_fft).options(

@@ -32,7 +32,10 @@ def _steps(*, inclusive: bool) -> Generator:
         start = draw.scalar(dtype, within=limits) if draw.flag(0.7) else 0
         step = draw.scalar(dtype, within=Range(-100, 100, nonzero=True), calm=True) if draw.flag(0.7) else 1
         step = -step if dtype.min == 0 and draw.flag(0.3) else step
-        end = start + step * count - (step * draw.choice([0, 0.5, 0.25]) if count and dtype.inexact else 0)
+        # The documentation warns that rounding decides about a point that falls on the end, unless the sums are exact.
+        exact = (step * 4 % 1, start * 4 % 1) == (0, 0) and abs(start) < 1e5
+        short_by = draw.choice([0, 0.5, 0.25] if exact else [0.5]) if count and dtype.inexact else 0
+        end = start + step * count - step * short_by
         if not dtype.inexact and count:
             end -= draw.integer(0, abs(step) - 1) * (1 if step > 0 else -1)
         end = type(end)(min(max(end, limits.low), limits.high, int64.max))

@@ -7,7 +7,7 @@ from statistics import NormalDist
 from typing import Any
 
 from ..accuracy import ELEMENTWISE
-from ..case import Case, TensorSpec, args
+from ..case import GENERATOR, Case, TensorSpec, args
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import COMPLEX, FLOATS, INEXACT, REALS, DType, float32, float64, int64
@@ -68,7 +68,15 @@ def _near_mean(mean: str) -> str:
 
 
 def _sampler(name: str, inputs: Generator, promises: dict[str, Promise], **facts: Any) -> None:
-    op(name, inputs, random=True, accuracy=ELEMENTWISE, **promised(**promises), **facts)
+    op(
+        name,
+        inputs,
+        options={"generator": [GENERATOR]},
+        random=True,
+        accuracy=ELEMENTWISE,
+        **promised(**promises),
+        **facts,
+    )
 
 
 def _factory(name: str, inputs: Generator, default: Default, **promises: Promise) -> None:
@@ -283,6 +291,7 @@ _sampler(
     "torch.bernoulli",
     lambda draw: args(input=draw.tensor(draw.shape(), within=PROBABILITY)),
     _SAME_KIND | _coin_promises("{input}.double()"),
+    exempt={"inplace": "Tensor.bernoulli_ is documented to take its probabilities from an argument, and not from self"},
 )
 _sampler(
     "torch.poisson",

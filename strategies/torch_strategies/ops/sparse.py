@@ -1,7 +1,6 @@
 """Sparse tensors: making and converting them, and the ops that exist only for them."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from ..draw import Draw
 from ..dtype import FLOATS, PROMOTABLE, Array, int32, int64
 from ..entry import Generator
 from ._factory import promised
-from ._sparse import BSC, BSR, COO, CSC, CSR, SPARSE, UNCOALESCED, dense, sparse_op, sparse_parts, specified
+from ._sparse import BSC, BSR, COO, CSC, CSR, SPARSE, UNCOALESCED, calling, dense, sparse_op, sparse_parts, specified
 
 # Values at a repeated index are added into the result one by one.
-SUMMED, PRODUCT = ACCUMULATING.but(degree=1, stepwise=True), ACCUMULATING.but(stepwise=True)
+SUMMED = ACCUMULATING.but(degree=1, stepwise=True)
 _COMPRESSED = {"csr": CSR, "csc": CSC, "bsr": BSR, "bsc": BSC}
 
 
@@ -158,11 +157,6 @@ sparse_op(
 )
 
 
-def _calling(function: str, *positional: str) -> Callable[[Case], str]:
-    """The template that calls `function` with these arguments, and the case's keywords."""
-    return lambda case: f"{function}({', '.join([*positional, *(f'{name}={{{name}}}' for name in case.kwargs)])})"
-
-
 def _sum(indices: Array, values: Array, size: Any, dim: Any = None) -> Array:
     return np.asarray(dense(indices, values if values.dtype.kind in "fc" else values.astype(np.int64), size).sum(dim))
 
@@ -176,7 +170,7 @@ sparse_op(
     "torch.sparse.sum",
     _hybrid,
     options={"dim": _summed_dims},
-    template=_calling("torch.sparse.sum", UNCOALESCED),
+    template=calling("torch.sparse.sum", UNCOALESCED),
     reference=_sum,
     accuracy=SUMMED,
     dtypes=[dtype for dtype in PROMOTABLE if dtype.inexact or dtype is int64],
@@ -202,106 +196,18 @@ for _name, _function in (("softmax", special.softmax), ("log_softmax", _log_soft
         f"torch.sparse.{_name}",
         _hybrid,
         options={"dim": lambda draw, case: draw.dim(len(case.args["size"]))},
-        template=_calling(f"torch.sparse.{_name}", UNCOALESCED),
+        template=calling(f"torch.sparse.{_name}", UNCOALESCED),
         reference=_normalised(_function),
         accuracy=NORMWISE.but(degree=1, floor=1),
         dtypes=FLOATS,
     )
 
 
-def _product(*layouts: Named) -> Generator:
-    def generate(draw: Draw) -> Case:
-        rows, inner, columns = draw.size(), draw.size(), draw.size()
-        return args(**sparse_parts(draw, (rows, inner), layouts), mat2=draw.tensor((inner, columns)))
-
-    return generate
-
-
-def _times(indices: Array, values: Array, size: Any, layout: str, mat2: Array, reduce: str = "sum") -> Array:
-    """Only specified elements are multiplied, so an infinity in `mat2` does not meet the zeros."""
-    present = specified(indices, size)[..., None]
-    terms = dense(indices, values, size)[..., None] * mat2
-    if reduce in ("sum", "mean"):
-        total = np.where(present, terms, terms.dtype.type(0)).sum(1)
-        return np.asarray(total / np.maximum(present.sum(1), 1) if reduce == "mean" else total)
-    sign = 1 if reduce == "amax" else -1
-    return np.where(present.any(1), sign * np.max(sign * terms, 1, where=present, initial=-np.inf), 0)
-
-
-def _reduction(draw: Draw, case: Case) -> Any:
-    offered = case.args["layout"] == CSR and draw.dtype in FLOATS
-    return draw.option("sum", "mean", "amax", "amin") if offered else OMIT
-
-
-def _added(generate: Generator) -> Generator:
-    def generate_with_input(draw: Draw) -> Case:
-        case = generate(draw)
-        x = draw.tensor((case.args["size"][0], case.args["mat2"].shape[1]))
-        return replace(case, args={"input": x} | case.args)
-
-    return generate_with_input
-
-
-def _plus_times(x: Array, *product: Any, beta: Any = 1, alpha: Any = 1) -> Array:
-    return np.asarray((beta * x if beta else 0) + alpha * _times(*product))
-
-
-def _factor(draw: Draw, case: Case) -> Any:
-    return draw.maybe(draw.scalar(calm=True))
-
-
-_FACTORS = {"beta": _factor, "alpha": _factor}
-_TIMES: dict[str, Any] = {"reference": _times, "accuracy": PRODUCT}
-_PLUS_TIMES: dict[str, Any] = {"reference": _plus_times, "accuracy": PRODUCT, "options": _FACTORS}
-sparse_op(
-    "torch.sparse.mm",
-    _product(COO, CSR),
-    options={"reduce": _reduction},
-    template=_calling("torch.sparse.mm", SPARSE, "{mat2}"),
-    **_TIMES,
-)
-sparse_op("torch.smm", _product(COO), template=_calling("torch.smm", SPARSE, "{mat2}"), **_TIMES)
-sparse_op("torch.hspmm", _product(COO), template=_calling("torch.hspmm", SPARSE, "{mat2}"), **_TIMES)
-sparse_op(
-    "torch.sparse.addmm",
-    _added(_product(COO, CSR)),
-    template=_calling("torch.sparse.addmm", "{input}", SPARSE, "{mat2}"),
-    **_PLUS_TIMES,
-)
-sparse_op(
-    "torch.sspaddmm",
-    _added(_product(COO)),
-    template=_calling("torch.sspaddmm", "{input}.to_sparse()", SPARSE, "{mat2}"),
-    **_PLUS_TIMES,
-)
-
-
-def _sampled_input(draw: Draw) -> Case:
-    rows, inner, columns = draw.size(), draw.size(), draw.size()
-    parts = sparse_parts(draw, (rows, columns), (CSR,))
-    return args(**parts, mat1=draw.tensor((rows, inner)), mat2=draw.tensor((inner, columns)))
-
-
-def _sampled(
-    indices: Array, values: Array, size: Any, layout: str, mat1: Array, mat2: Array, beta: Any = 1, alpha: Any = 1
-) -> Array:
-    return np.where(specified(indices, size), alpha * (mat1 @ mat2) + beta * dense(indices, values, size), 0)
-
-
-sparse_op(
-    "torch.sparse.sampled_addmm",
-    _sampled_input,
-    options=_FACTORS,
-    template=_calling("torch.sparse.sampled_addmm", SPARSE, "{mat1}", "{mat2}"),
-    reference=_sampled,
-    accuracy=PRODUCT,
-)
-
-
 def _diagonals(draw: Draw) -> Case:
-    rows, columns = draw.size(1, 40), draw.size(1, 40)
+    rows = draw.size(1, 40)
+    columns = draw.size(1, 40) if draw.flag(0.4) else rows
     offsets = draw.permutation((rows + columns - 1,))[: draw.size()] - rows + 1
-    diagonals = draw.tensor((len(offsets), max(columns + draw.choice([0, 1, -1]), 1)), constant=True)
+    diagonals = draw.tensor((len(offsets), max(columns + draw.choice([0, 0, 0, 1, -1]), 1)), constant=True)
     case = args(diagonals=diagonals, offsets=draw.literal(offsets, int64), shape=(rows, columns))
     return case.options(layout=draw.option(CSR, CSC, COO))
 
@@ -314,4 +220,14 @@ def _spdiags(diagonals: Array, offsets: Array, shape: tuple[int, int], layout: s
     return dense(np.stack([row[inside], column[inside]]), diagonals[inside], shape)
 
 
-sparse_op("torch.sparse.spdiags", _diagonals, reference=_spdiags, accuracy=EXACT)
+def _diagonal_traits(case: Case) -> dict[str, bool]:
+    """`cut_short`: a diagonal meets the bottom or the right edge out of turn, or has no element in the matrix."""
+    shape, offsets = case.args["shape"], case.tensors["offsets"].array.real
+    if len(shape) != 2:
+        return {"cut_short": False}
+    (rows, columns), length = shape, (1, *case.tensors["diagonals"].shape)[-1]
+    count = np.where(offsets > 0, min(columns, length) - 1.0 * offsets, np.minimum(rows + offsets, length))
+    return {"cut_short": bool(((count < 0) | (count > min(rows, columns))).any())}
+
+
+sparse_op("torch.sparse.spdiags", _diagonals, reference=_spdiags, accuracy=EXACT, traits=_diagonal_traits)

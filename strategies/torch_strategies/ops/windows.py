@@ -1,5 +1,6 @@
 """Window functions: those of torch.signal.windows, and the older torch.*_window."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,15 +15,24 @@ from ..dtype import FLOATS, Array, float32, float64
 from ..entry import Generator
 from ._factory import as_asked, new, promised
 
-# A window is a formula in several steps whose peak is 1, and whose angles reach several times pi.
-WINDOW = Accuracy(normwise=True, floor=1, accumulates=True, stepwise=True, terms=lambda case: 8)
+
+def _steepness(case: Case) -> int:
+    """By how much a window magnifies the rounding of a position: by its angles, or its length over its width."""
+    width = case.kwargs.get("std", case.kwargs.get("tau", 1))
+    return 8 + math.ceil(case.args["M"] / width) if case.op.endswith(("gaussian", "exponential")) else 8
+
+
+# A window is a formula in several steps, whose peak is 1.
+WINDOW = Accuracy(normwise=True, floor=1, accumulates=True, stepwise=True, terms=_steepness)
 _BETAS = (5.0, 0.0, 0.5, 12.0, 30.0, 100.0)
 Profile = Callable[..., Array]
 
 
 def _sampled(profile: Profile, length: int, symmetric: bool, *positional: Any, **keywords: Any) -> Array:
     """`profile` takes the positions and the span that they lie in. A periodic window lacks the span's last point."""
-    return np.ones(length) if length <= 1 else profile(np.arange(length), length - symmetric, *positional, **keywords)
+    if length <= 1 and "center" not in keywords:
+        return np.ones(length)
+    return profile(np.arange(length), length - symmetric, *positional, **keywords)
 
 
 def _cosines(n: Array, span: int, a: Sequence[float]) -> Array:

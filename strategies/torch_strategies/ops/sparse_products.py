@@ -1,0 +1,105 @@
+"""Matrix products with a sparse operand."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..accuracy import ACCUMULATING
+from ..case import OMIT, Case, Named, args
+from ..draw import Draw
+from ..dtype import FLOATS, Array
+from ..entry import Generator
+from ._sparse import COO, CSR, SPARSE, calling, dense, sparse_op, sparse_parts, specified
+
+# Each term is added into the result on its own.
+PRODUCT = ACCUMULATING.but(stepwise=True)
+
+
+def _product(*layouts: Named) -> Generator:
+    def generate(draw: Draw) -> Case:
+        rows, inner, columns = draw.size(), draw.size(), draw.size()
+        return args(**sparse_parts(draw, (rows, inner), layouts), mat2=draw.tensor((inner, columns)))
+
+    return generate
+
+
+def _times(indices: Array, values: Array, size: Any, layout: str, mat2: Array, reduce: str = "sum") -> Array:
+    """Only specified elements are multiplied, so an infinity in `mat2` does not meet the zeros."""
+    present = specified(indices, size)[..., None]
+    terms = dense(indices, values, size)[..., None] * mat2
+    if reduce in ("sum", "mean"):
+        total = np.where(present, terms, terms.dtype.type(0)).sum(1)
+        return np.asarray(total / np.maximum(present.sum(1), 1) if reduce == "mean" else total)
+    sign = 1 if reduce == "amax" else -1
+    return np.where(present.any(1), sign * np.max(sign * terms, 1, where=present, initial=-np.inf), 0)
+
+
+def _reduction(draw: Draw, case: Case) -> Any:
+    offered = case.args["layout"] == CSR and draw.dtype in FLOATS
+    return draw.option("sum", "mean", "amax", "amin") if offered else OMIT
+
+
+def _added(generate: Generator) -> Generator:
+    def generate_with_input(draw: Draw) -> Case:
+        case = generate(draw)
+        x = draw.tensor((case.args["size"][0], case.args["mat2"].shape[1]))
+        return replace(case, args={"input": x} | case.args)
+
+    return generate_with_input
+
+
+def _plus_times(x: Array, *product: Any, beta: Any = 1, alpha: Any = 1) -> Array:
+    return np.asarray((beta * x if beta else 0) + alpha * _times(*product))
+
+
+def _factor(draw: Draw, case: Case) -> Any:
+    return draw.maybe(draw.scalar(calm=True))
+
+
+_FACTORS = {"beta": _factor, "alpha": _factor}
+_TIMES: dict[str, Any] = {"reference": _times, "accuracy": PRODUCT}
+_PLUS_TIMES: dict[str, Any] = {"reference": _plus_times, "accuracy": PRODUCT, "options": _FACTORS}
+sparse_op(
+    "torch.sparse.mm",
+    _product(COO, CSR),
+    options={"reduce": _reduction},
+    template=calling("torch.sparse.mm", SPARSE, "{mat2}"),
+    **_TIMES,
+)
+sparse_op("torch.smm", _product(COO), template=calling("torch.smm", SPARSE, "{mat2}"), **_TIMES)
+sparse_op("torch.hspmm", _product(COO), template=calling("torch.hspmm", SPARSE, "{mat2}"), **_TIMES)
+sparse_op(
+    "torch.sparse.addmm",
+    _added(_product(COO, CSR)),
+    template=calling("torch.sparse.addmm", "{input}", SPARSE, "{mat2}"),
+    **_PLUS_TIMES,
+)
+sparse_op(
+    "torch.sspaddmm",
+    _added(_product(COO)),
+    template=calling("torch.sspaddmm", "{input}.to_sparse()", SPARSE, "{mat2}"),
+    **_PLUS_TIMES,
+)
+
+
+def _sampled_input(draw: Draw) -> Case:
+    rows, inner, columns = draw.size(), draw.size(), draw.size()
+    parts = sparse_parts(draw, (rows, columns), (CSR,))
+    return args(**parts, mat1=draw.tensor((rows, inner)), mat2=draw.tensor((inner, columns)))
+
+
+def _sampled(
+    indices: Array, values: Array, size: Any, layout: str, mat1: Array, mat2: Array, beta: Any = 1, alpha: Any = 1
+) -> Array:
+    return np.where(specified(indices, size), alpha * (mat1 @ mat2) + beta * dense(indices, values, size), 0)
+
+
+sparse_op(
+    "torch.sparse.sampled_addmm",
+    _sampled_input,
+    options=_FACTORS,
+    template=calling("torch.sparse.sampled_addmm", SPARSE, "{mat1}", "{mat2}"),
+    reference=_sampled,
+    accuracy=PRODUCT,
+)
