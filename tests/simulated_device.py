@@ -1,6 +1,4 @@
-"""A PrivateUse1 device called "sim" that keeps its values on the CPU. SIM_FAULT names a fault to plant in it."""
-
-import os
+"""A PrivateUse1 device called "sim" that keeps its values on the CPU. A module of simulated_faults adds a fault."""
 
 import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
@@ -9,7 +7,9 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 _setup_privateuseone_for_python_backend("sim")
 torch.autograd.set_multithreading_enabled(False)
-aten, FAULT = torch.ops.aten, os.environ.get("SIM_FAULT", "")
+# Each takes an op and its result on the CPU, and gives the result to use.
+FAULTS = []
+RETURNS_CPU_TENSORS = set()
 
 
 class SimTensor(torch.Tensor):
@@ -30,17 +30,11 @@ class SimTensor(torch.Tensor):
         leaves_device = inner_kwargs.get("device") is not None and torch.device(inner_kwargs["device"]).type == "cpu"
         if "device" in inner_kwargs:
             inner_kwargs["device"] = "cpu"
-        if FAULT == "unimplemented" and func is aten.sin.default:
-            raise NotImplementedError("Could not run 'aten::sin' on sim")
-        if FAULT == "no float64" and any(getattr(x, "dtype", None) == torch.float64 for x in args):
-            raise TypeError("sim doesn't support float64")
         with torch.overrides.enable_reentrant_dispatch():
             result = func(*inner_args, **inner_kwargs)
-        if FAULT == "wrong tail" and func is aten.sin.default and result.numel() > 8 and result.is_contiguous():
-            result.view(-1)[-1] = 0
-        if FAULT == "wrong gradient" and func is aten.cos.default:
-            result = -result
-        if leaves_device or (FAULT == "computes elsewhere" and func is aten.sin.default):
+        for fault in FAULTS:
+            result = fault(func, result)
+        if leaves_device or func in RETURNS_CPU_TENSORS:
             return result
         return return_and_correct_aliasing(func, args, kwargs, tree_map_only(torch.Tensor, cls, result))
 

@@ -74,6 +74,7 @@ class Op:
     batch: Callable[[Case], Batch | None] | None = None
     # What its documentation allows.
     random: bool | Callable[[Case], bool] = False
+    finite_only: bool = False
     aliasing: bool = False
     mutates: Sequence[str] | Callable[[Case], Sequence[str]] = ()
     out_sets_dtype: bool = False

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from torch_strategies.case import Case, TensorSpec
+from torch_strategies.case import Case, TensorSpec, variable
 from torch_strategies.codec import period
 from torch_strategies.dtype import Array
 from torch_strategies.layout import PLAIN, Layout
@@ -59,6 +59,8 @@ def _edited(case: Case, edits: dict[str, Array]) -> Candidates:
     specs = case.tensors
     sharers = {name: edits[spec.layout.shares] for name, spec in specs.items() if spec.layout.shares in edits}
     changed = {name: specs[name].holding(values) for name, values in (sharers | edits).items()}
+    if any(spec.shape != changed[name].shape for name in changed if (spec := specs[name]) in case.state.values()):
+        return
     valid = all(
         not specs[n].fixed and (not s.within or s.within.holds(s.array).all() or s.shape != specs[n].shape)
         for n, s in changed.items()
@@ -72,6 +74,13 @@ def _edited(case: Case, edits: dict[str, Array]) -> Candidates:
 def _filled_with(case: Case, operands: dict[str, Any]) -> Candidates:
     edits = {name: np.full(spec.shape, operands[name]) for name, spec in case.tensors.items() if name in operands}
     yield from _edited(case, edits)
+
+
+def _all_ones(case: Case) -> Candidates:
+    yield from _edited(
+        case,
+        {variable(key): np.ones(spec.shape) for key, spec in case.state.items() if not (spec.fixed or spec.within)},
+    )
 
 
 def _fewer_dims(case: Case, free: bool) -> Candidates:
@@ -113,7 +122,10 @@ def _fewer_elements(case: Case, free: bool) -> Candidates:
     for size, group in groups:
         # Cutting one of several equal dims, or one that indices point into, could make a call that is invalid but not refused.
         if not free and (
-            size in bounds or (len(group) == 1 and any(n == size and len(other) > 1 for n, other in groups))
+            # A module's constructor arguments fix sizes that only a replay of its choices can change.
+            size in case.init.values()
+            or size in bounds
+            or (len(group) == 1 and any(n == size and len(other) > 1 for n, other in groups))
         ):
             continue
         cuts = dict.fromkeys([size - 1, *(size >> shift for shift in range(1, size.bit_length()))])
@@ -176,7 +188,7 @@ def _rounder_values(name: str) -> Callable[[Case], Candidates]:
 
 def reduce_case(case: Case, fails: SameFailure) -> Case:
     # The shapes of several tensors are tied together, unless all that they have to do is broadcast.
-    free = fails.bench.target.op.elementwise or len(case.tensors) == 1
+    free = fails.bench.target.op.elementwise or (len(case.tensors) == 1 and not case.init)
     reshapes = [partial(edit, free=free) for edit in (_fewer_elements, _fewer_dims)]
 
     def exhaust(candidates: Callable[[Case], Candidates], at_most: int = 1000) -> None:
@@ -190,6 +202,7 @@ def reduce_case(case: Case, fails: SameFailure) -> Case:
     with np.errstate(all="ignore"):
         case = case.map_tensors(lambda _, spec: spec.holding(spec.array))
         exhaust(lambda current: _filled_with(current, fails.failure.operands), 1)
+        exhaust(_all_ones, 1)
         for lap in range(3):
             before = weight(case), sum(spec.ndim for spec in case.tensors.values())
             for candidates in (plainer_layouts, _fewer_options, *reshapes):

@@ -14,6 +14,8 @@ def is_module(op: Op, capabilities: Capabilities) -> bool:
 
 
 def load_state(trial: Trial) -> None:
+    # Its parameters will need gradients, which the snapshot's ordinary case did not.
+    trial.ordinary = False
     if state := ", ".join(f"{key!r}: {variable(key)}.detach().clone()" for key in trial.case.state):
         trial.do(f"module.load_state_dict({{{state}}}, strict=False, assign=True)", "module", check="load_state_dict")
 

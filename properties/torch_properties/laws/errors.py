@@ -80,9 +80,10 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     name = draw.source.pick(inputs * 2 + plain, "option")
     if name in inputs:
         fault = draw.source.pick(["size", *_TENSOR_FAULTS], "option")
-        return with_setup(
-            case.with_tensors({name: _TENSOR_FAULTS[fault](draw, case.tensors[name])}), broken=name, fault=fault
-        )
+        spec = _TENSOR_FAULTS[fault](draw, case.tensors[name])
+        if target.op.finite_only:
+            spec = spec.holding(np.nan_to_num(spec.array, posinf=0, neginf=0))
+        return with_setup(case.with_tensors({name: spec}), broken=name, fault=fault)
     # One number may stand for every spatial dim, and would then be cubed.
     far = FAR if all(spec.ndim <= 2 for spec in case.tensors.values()) else 17
     if name in case.arguments:

@@ -66,7 +66,7 @@ class Tester:
             "op": target.op.name,
             "property": target.law.name,
             "device": target.device,
-            "status": _status(search),
+            "status": status_of(search),
             "reached": search.reached,
             "seconds": round(time.monotonic() - started, 4),
             "tally": search.tally.to_json(),
@@ -85,7 +85,7 @@ class Tester:
         return warnings
 
 
-def _status(search: Search) -> str:
+def status_of(search: Search) -> str:
     tally = search.tally
     if search.findings or search.vacuous:
         return "failed" if search.findings else "vacuous"
