@@ -80,6 +80,13 @@ def _unpack(packed: Array, pivots: Array, unpack_data: bool = True, unpack_pivot
     return permutation if unpack_pivots else np.empty(0), *(part if unpack_data else np.empty(0) for part in factors)
 
 
+def _pivot_traits(case: Case) -> dict[str, bool]:
+    """Whether there is one pivot for each step of each matrix, and a matrix for each right-hand side."""
+    packed, pivots, *rest = case.tensors.values()
+    fit = packed.ndim > 1 and pivots.shape == (*packed.shape[:-2], min(packed.shape[-2:]))
+    return {"pivots_fit": fit and all(math.prod(b.shape[:-2]) <= math.prod(packed.shape[:-2]) for b in rest)}
+
+
 def _packed_lu(draw: Draw) -> Case:
     shape = matrix_shape(draw)
     case = args(LU=draw.tensor(shape), pivots=_row_swaps(draw, shape))
@@ -149,6 +156,7 @@ linalg(
     _packed_lu,
     _unpack,
     accuracy=EXACT,
+    traits=_pivot_traits,
     batch=lambda case: stacked("pivots")(case) if all(case.kwargs.values()) else None,
 )
 linalg("torch.linalg.lu_solve", _lu_solve_inputs, _lu_solve)
@@ -214,4 +222,4 @@ linalg(
     identity=_through_factors,
     exempt=NOT_UNIQUE,
 )
-linalg("torch.linalg.ldl_solve", _ldl_system, _ldl_solve)
+linalg("torch.linalg.ldl_solve", _ldl_system, _ldl_solve, traits=_pivot_traits)

@@ -95,6 +95,7 @@ linalg(
     _exponent_inputs,
     lambda a: scipy.linalg.expm(a) if a.size else a,
     aliases=["torch.matrix_exp", "torch.Tensor.matrix_exp"],
+    traits=lambda case: {"norm": _matrix_norm(case.tensors["A"].array, 1)},
     cost=3,
 )
 

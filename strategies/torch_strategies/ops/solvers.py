@@ -191,12 +191,13 @@ def _rank_is_unclear(law: str, case: Case) -> str | None:
 
 
 def _rank_traits(case: Case) -> dict[str, Any]:
-    """What the cutoff drops, and whether the leading columns are dependent."""
+    """What the cutoff drops, and whether a column is zero or the leading ones are dependent."""
     values, cutoff, error = _values_and_cutoff(case)
     cut, spec = values <= cutoff, case.tensors["A"]
     return {
         "dropped": "nonzero" if (cut & (values > error)).any() else "zeros" if cut.any() else "nothing",
-        "dependent": spectrum_traits(args(A=spec.holding(spec.array[..., : spec.shape[-2]])))["singular"],
+        "dependent": spectrum_traits(args(A=spec.holding(spec.array[..., : spec.shape[-2]])))["singular"]
+        or not spec.array.any(-2).all(),
     }
 
 
