@@ -9,6 +9,7 @@ from ..ops._attention import (
     MULTI_HEAD,
     attended_samples,
     attention_options,
+    attention_traits,
     finite_if_masked,
     head_sizes,
     multi_head,
@@ -16,7 +17,7 @@ from ..ops._attention import (
     reported,
     sequence,
 )
-from ..ops._dense import DROPOUT, dropout_rate, parameter
+from ..ops._dense import dropout_rate, drops_at_random, parameter, without_expanded_weights
 from ._module import built, module
 
 
@@ -80,6 +81,8 @@ module(
     accuracy=MULTI_HEAD,
     dtypes=FLOATS,
     batch=attended_samples,
+    traits=attention_traits,
     cost=3,
-    **DROPOUT,
+    random=drops_at_random,
+    exempt_when=without_expanded_weights,
 )

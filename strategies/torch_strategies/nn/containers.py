@@ -106,6 +106,7 @@ module(
     accuracy=NORMWISE.but(degree=4, stepwise=True, floor=1),
     dtypes=FLOATS,
     batch=leading("input"),
+    traits=lambda case: {"layers": [layer.path.rpartition(".")[2] for layer in case.init["args"]]},
     cost=2,
 )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..case import Case, args
 from ..draw import Draw
-from ..dtype import FLOATS, INEXACT
+from ..dtype import FLOATS
 from ..entry import Generator
 from ..ops._embedding import BAGS, LOOKUP, bag_inputs, bags, lookup, lookup_inputs
 from ._module import built, module
@@ -17,7 +17,6 @@ def _as_module(function_inputs: Generator) -> Generator:
         tensors = case.tensors.copy()
         weight = tensors.pop("weight")
         call = args(input=tensors.pop("input")).options(**tensors)
-        call.setup = case.setup
         options = {name: value for name, value in case.kwargs.items() if name not in tensors}
         init = {"num_embeddings": weight.shape[0], "embedding_dim": weight.shape[1], **options}
         return built(draw, call, init, {"weight": weight})
@@ -29,5 +28,6 @@ def _reference(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda m, indices, **tensors: function(indices, m.state["weight"], **tensors, **m.init)
 
 
-module("torch.nn.Embedding", _as_module(lookup_inputs), reference=_reference(lookup), dtypes=INEXACT, **LOOKUP)
+# A complex parameter is refused, because the function has no derivative for it.
+module("torch.nn.Embedding", _as_module(lookup_inputs), reference=_reference(lookup), dtypes=FLOATS, **LOOKUP)
 module("torch.nn.EmbeddingBag", _as_module(bag_inputs), reference=_reference(bags), dtypes=FLOATS, **BAGS)

@@ -6,7 +6,7 @@ from typing import Any
 from ..accuracy import COPY
 from ..case import OMIT, Case, args
 from ..draw import Draw
-from ..dtype import INEXACT, Array
+from ..dtype import FLOATS, INEXACT, Array
 from ..entry import Batch, Generator, leading
 from ..ops._dense import BILINEAR, bilinear, linear
 from ._module import built, module
@@ -50,7 +50,8 @@ module(
     reference=lambda m, x, y: bilinear(x, y, **m.state),
     functional=lambda case: f"torch.nn.functional.bilinear({', '.join(case.tensors)})",
     accuracy=BILINEAR,
-    dtypes=INEXACT,
+    # A complex parameter is refused, because the function has no derivative for it.
+    dtypes=FLOATS,
     batch=leading("input1", "input2", min_rank=2, optional=True),
 )
 

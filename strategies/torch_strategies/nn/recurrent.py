@@ -12,7 +12,14 @@ from ..case import OMIT, Case, args
 from ..draw import Draw
 from ..dtype import FLOATS, Array
 from ..entry import Batch, leading
-from ..ops._dense import DROPOUT, dropout_rate, linear, parameter
+from ..ops._dense import (
+    dropout_rate,
+    drops_at_random,
+    linear,
+    parameter,
+    random_has_no_reference,
+    without_expanded_weights,
+)
 from ._module import built, module
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -165,6 +172,7 @@ for _kind in _GATES:
         accuracy=_RECURRENT,
         dtypes=FLOATS,
         batch=leading("input", "hx", "hx_0", "hx_1", min_rank=2, optional=True),
+        exempt_when=without_expanded_weights,
         cost=1.5,
     )
     module(
@@ -176,5 +184,6 @@ for _kind in _GATES:
         dtypes=FLOATS,
         batch=partial(_sequences, _kind),
         cost=4,
-        **DROPOUT,
+        random=drops_at_random,
+        exempt_when=random_has_no_reference,
     )

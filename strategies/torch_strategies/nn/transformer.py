@@ -16,6 +16,7 @@ from ..ops._attention import (
     additive,
     attention_mask,
     finite_if_masked,
+    has_blind_query,
     head_sizes,
     mask_form,
     multi_head,
@@ -24,7 +25,17 @@ from ..ops._attention import (
     samples_along,
     sequence,
 )
-from ..ops._dense import DROPOUT, dense_state, dropout_rate, layer_options, linear, part, prefixed
+from ..ops._dense import (
+    dense_state,
+    dropout_rate,
+    drops_at_random,
+    layer_options,
+    linear,
+    part,
+    prefixed,
+    without_expanded_weights,
+)
+from ..source import literal
 from ._module import built, module
 from ._stack import ACTIVATION_MODULES, activate, layer_norm, norm_state
 
@@ -224,6 +235,30 @@ def _samples(case: Case) -> Batch | None:
     return samples_along(case, dim, dim, *case.args)
 
 
+def _traits(case: Case) -> dict[str, Any]:
+    """`fused` says that self-attention meets the conditions of the inference fast path, gradients aside."""
+    layer = layer_options(case.init)
+    heads, activation = layer["nhead"], layer.get("activation")
+    batched = next(iter(case.args.values())).ndim == 3 and layer.get("batch_first", False)
+    self_masks = [("mask", "src_key_padding_mask")]
+    self_masks += [(f"{name}_mask", f"{name}_key_padding_mask") for name in ("src", "tgt")]
+    encoder_masks = [case.tensors.get(name) for name in ("mask", "src_mask", "src_key_padding_mask")]
+    return {
+        "fused": batched and not case.training and heads % 2 == 0 and layer.get("bias", True),
+        "activation_module": literal(activation) if isinstance(activation, Built) else None,
+        "blind_query": any(has_blind_query(case, *names, heads) for names in self_masks),
+        "finite_src_mask": any(
+            mask.dtype.inexact and np.isfinite(mask.array[mask.array != 0]).any() for mask in encoder_masks if mask
+        ),
+    }
+
+
+def _exempt_when(law: str, case: Case) -> str | None:
+    if case.setup.get("route") == "constructor" and case.init.keys() & {"custom_encoder", "custom_decoder"}:
+        return "device= and dtype= are for the parts that the constructor makes"
+    return without_expanded_weights(law, case)
+
+
 for _name, _inputs, _run, _cost in (
     ("EncoderLayer", _encoder_layer, _run_layer, 3),
     ("DecoderLayer", _decoder_layer, _run_layer, 5),
@@ -241,5 +276,7 @@ for _name, _inputs, _run, _cost in (
         dtypes=FLOATS,
         batch=_samples,
         cost=_cost,
-        **DROPOUT,
+        traits=_traits,
+        random=drops_at_random,
+        exempt_when=_exempt_when,
     )

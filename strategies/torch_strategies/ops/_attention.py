@@ -173,6 +173,21 @@ def attention_options(draw: Draw, samples: tuple[int, ...], heads: int, queries:
     }
 
 
+def has_blind_query(case: Case, mask: str, padding: str, heads: int) -> bool:
+    """Whether the two masks together hide every key from some query."""
+    given, padded = (additive(case.tensors[name].array) if name in case.tensors else None for name in (mask, padding))
+    if given is not None and padded is not None:
+        given = given.reshape(-1, heads, *given.shape[1:]) if given.ndim == 3 else given
+        given = given + padded[..., None, None, :]
+    total = padded if given is None else given
+    return total is not None and bool((total == -np.inf).all(-1).any())
+
+
+def attention_traits(case: Case) -> dict[str, Any]:
+    heads = (case.init | case.args)["num_heads"]
+    return {"blind_query": has_blind_query(case, "attn_mask", "key_padding_mask", heads)}
+
+
 def samples_along(case: Case, dim: int, out: int | tuple[int, ...], *sequences: str) -> Batch | None:
     """Samples lie along `dim` of the sequences. A tensor with a part for each head of each sample ties them."""
     masks = {name: spec for name, spec in case.tensors.items() if name.endswith(("mask", "static_k", "static_v"))}

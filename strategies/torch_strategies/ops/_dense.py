@@ -14,7 +14,8 @@ from ..value import Range
 
 T = TypeVar("T")
 
-BILINEAR = ACCUMULATING.but(degree=3, terms=lambda case: math.prod(case.tensors["weight"].shape[1:]))
+# x1 A x2 is two products, one after the other.
+BILINEAR = ACCUMULATING.but(degree=3, stepwise=True, terms=lambda case: math.prod(case.tensors["weight"].shape[1:]))
 
 
 def parameter(draw: Draw, *shape: int) -> TensorSpec:
@@ -71,4 +72,7 @@ def random_has_no_reference(law: str, case: Case) -> str | None:
     return "dropout is random" if law == "reference" and drops_at_random(case) else None
 
 
-DROPOUT: dict[str, Any] = {"random": drops_at_random, "exempt_when": random_has_no_reference}
+def without_expanded_weights(law: str, case: Case) -> str | None:
+    """Also for the layers that ExpandedWeights declines, whose per-sample gradients are left to vmap."""
+    declined = case.setup.get("how") == "ExpandedWeights"
+    return "ExpandedWeights has no rule for this layer" if declined else random_has_no_reference(law, case)

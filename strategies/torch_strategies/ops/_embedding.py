@@ -1,6 +1,5 @@
 """What the embedding functions and modules share. A module's constructor takes the options of its function."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,11 @@ from ..dtype import FLOAT, Array, int32, int64
 from ..entry import Batch, leading
 
 _DERIVATIVE_LAWS = ("gradient", "forward_ad", "second_order")
+_OVER_INDICES = ACCUMULATING.but(terms=lambda case: case.tensors["input"].numel)
+_REFUSALS = {
+    "cannot compute the inf norm on an empty tensor": "a vector of no elements has no largest one",
+    "Expanded Weights needs an input with a batch size": "ExpandedWeights wants a dim besides the batch",
+}
 
 
 def _table(draw: Draw) -> tuple[TensorSpec, dict[str, Any]]:
@@ -42,7 +46,6 @@ def bag_inputs(draw: Draw) -> Case:
         # Documented as not supported.
         options |= {"scale_grad_by_freq": OMIT, "sparse": OMIT}
     count, bags, with_end = draw.size(), 0 if draw.flag(0.05) else draw.size(), draw.option(True)
-    unused = 0
     if draw.flag(0.35):
         indices, offsets = draw.indices((bags, count), 0, rows, index_dtype), OMIT
     else:
@@ -50,14 +53,12 @@ def bag_inputs(draw: Draw) -> Case:
         unused = draw.integer(0, count) if with_end is True and draw.flag(0.1) else 0
         bounds = np.sort(np.resize(draw.permutation((count - unused + 1,)), bags + 1))
         bounds[-1], bounds[0] = count - unused, 0
-        unused = count - int(bounds[-1]) if with_end is True else 0
         indices = draw.indices((count,), 0, rows, index_dtype)
         offsets = draw.literal(bounds if with_end is True else bounds[:-1], index_dtype)
     scales = draw.maybe(draw.tensor(indices.shape)) if mode == "sum" else OMIT
-    case = args(input=indices, weight=weight, offsets=offsets).options(
+    return args(input=indices, weight=weight, offsets=offsets).options(
         **options, mode=mode, per_sample_weights=scales, include_last_offset=with_end
     )
-    return replace(case, setup={"past_last_offset": unused} if unused else {})
 
 
 def renormed(indices: Array, weight: Array, max_norm: float | None = None, norm_type: float = 2, **_: Any) -> Array:
@@ -116,6 +117,15 @@ def _samples(case: Case) -> Batch | None:
     return leading("input", "per_sample_weights")(case)
 
 
+def _traits(case: Case) -> dict[str, Any]:
+    offsets, count = case.tensors.get("offsets"), case.tensors["input"].numel
+    with_end = bool(_options(case).get("include_last_offset"))
+    if offsets is None:
+        return {}
+    short = with_end and offsets.numel > 0 and offsets.array.flat[-1] < count
+    return {"bags": offsets.numel - with_end, "indices_past_last_offset": bool(short)}
+
+
 def _facts(accuracy: Accuracy, *surrogates: str) -> dict[str, Any]:
     def exempt_when(law: str, case: Case) -> str | None:
         if law == "batch" and "scale_grad_by_freq" in _options(case):
@@ -124,10 +134,20 @@ def _facts(accuracy: Accuracy, *surrogates: str) -> dict[str, Any]:
         return f"with {given[0]} the gradient is not the derivative" if given and law in _DERIVATIVE_LAWS else None
 
     def accuracy_of(case: Case) -> Accuracy:
-        return ACCUMULATING.but(degree=3 if _options(case).get("norm_type") == 3 else 2) if _mutates(case) else accuracy
+        if _mutates(case):
+            return ACCUMULATING.but(degree=3 if _options(case).get("norm_type") == 3 else 2)
+        # The functions' references include the gradient, which sums over all indices.
+        return _OVER_INDICES if "scale_grad_by_freq" in case.kwargs else accuracy
 
-    return {"accuracy": accuracy_of, "mutates": _mutates, "batch": _samples, "exempt_when": exempt_when}
+    return {
+        "accuracy": accuracy_of,
+        "mutates": _mutates,
+        "batch": _samples,
+        "exempt_when": exempt_when,
+        "traits": _traits,
+        "refusals": _REFUSALS,
+    }
 
 
 LOOKUP = _facts(COPY, "max_norm", "scale_grad_by_freq", "padding_idx")
-BAGS = _facts(ACCUMULATING, "max_norm", "scale_grad_by_freq")
+BAGS = _facts(_OVER_INDICES, "max_norm", "scale_grad_by_freq")

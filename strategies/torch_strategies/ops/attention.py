@@ -17,6 +17,7 @@ from ._attention import (
     additive,
     attended_samples,
     attention_options,
+    attention_traits,
     attention_weights,
     finite_if_masked,
     future,
@@ -28,7 +29,7 @@ from ._attention import (
     score_mask,
     sequence,
 )
-from ._dense import DROPOUT, dropout_rate, parameter
+from ._dense import dropout_rate, drops_at_random, parameter, random_has_no_reference
 
 
 def _dot_product(draw: Draw) -> Case:
@@ -151,7 +152,8 @@ op(
     dtypes=FLOATS,
     batch=_dot_product_samples,
     cost=2,
-    **DROPOUT,
+    random=drops_at_random,
+    exempt_when=random_has_no_reference,
 )
 op(
     "torch.nn.functional.multi_head_attention_forward",
@@ -160,6 +162,8 @@ op(
     accuracy=MULTI_HEAD,
     dtypes=FLOATS,
     batch=attended_samples,
+    traits=attention_traits,
     cost=3,
-    **DROPOUT,
+    random=drops_at_random,
+    exempt_when=random_has_no_reference,
 )

@@ -22,10 +22,11 @@ def _checks_gradient(options: dict[str, Any]) -> bool:
 def _with_weight_gradient(case: Case) -> str:
     """The result, and the gradient of its sum. That does not depend on the weight, so it is taken in float64."""
     if not _checks_gradient(case.kwargs):
-        return "r"
+        return "(r, {weight})" if "max_norm" in case.kwargs else "r"
     options = [f"{name}={{{name}}}" + ".double()" * (name == "per_sample_weights") for name in case.arguments]
     total = f"lambda w: {case.op}({{input}}, w, {', '.join(options[2:])}).sum()"
-    return f"(r, torch.autograd.functional.vjp({total}, torch.zeros_like({{weight}}, dtype=torch.float64))[1])"
+    gradient = f"torch.autograd.functional.vjp({total}, torch.zeros_like({{weight}}, dtype=torch.float64))[1]"
+    return f"dict(output=r, weight_gradient={gradient})"
 
 
 def _gradient(indices: Array, weight: Array, shares: Array, options: dict[str, Any]) -> Array:
