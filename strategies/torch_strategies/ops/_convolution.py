@@ -13,7 +13,19 @@ from ..layout import Shape
 from ..style import MEDIUM
 from ..value import FINITE, Range
 from ._padding import most_padding, padded
-from ._window import Axis, axes_of, draw_axes, each, gathered, scattered, sizes_of, sliding, spelled, window_options
+from ._window import (
+    Axis,
+    axes_of,
+    draw_axes,
+    each,
+    gathered,
+    image,
+    scattered,
+    sizes_of,
+    sliding,
+    spelled,
+    window_options,
+)
 
 CONVOLUTION = ACCUMULATING.but(terms=lambda case: case.tensors["weight"].numel if "weight" in case.tensors else 0)
 _LARGE_BATCHES = (1024, 2049, 4100)
@@ -84,7 +96,7 @@ def convolution(rank: int, draw: Draw, padding_mode: str = "zeros", *, plain: bo
     layer = layer._replace(axes=axes)
     pads = named == "same" or any(axis.padding for axis in axes)
     weight = draw.tensor(layer.weight_shape, within=finite_if_padded(draw, pads and padding_mode == "zeros"))
-    call = args(input=draw.tensor(layer.input_shape), weight=weight)
+    call = args(input=image(draw, layer.input_shape), weight=weight)
     options = layer.options(draw) | ({"padding": named} if named else {})
     return call.options(bias=_bias(draw, weight.shape[0]), **options)
 
@@ -95,7 +107,7 @@ def transposed_convolution(rank: int, draw: Draw, *, plain: bool = False) -> Cas
     left_over = [(axis.size + 2 * axis.padding - axis.span) % axis.stride for axis in layer.axes]
     # It is documented as a convolution over an input that is padded and spread out with zeros.
     weight = draw.tensor(layer.weight_shape, within=finite_if_padded(draw, True))
-    call = args(input=draw.tensor(layer.output_shape), weight=weight)
+    call = args(input=image(draw, layer.output_shape), weight=weight)
     bias = _bias(draw, layer.groups * layer.inputs)
     return call.options(bias=bias, output_padding=spelled(draw, left_over, 0), **layer.options(draw))
 

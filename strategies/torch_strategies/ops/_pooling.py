@@ -23,6 +23,7 @@ from ._window import (
     flat_planes,
     gathered,
     given,
+    image,
     kernel_size,
     planes,
     positions,
@@ -37,7 +38,7 @@ MEAN = ACCUMULATING.but(degree=1)
 
 
 def _pooled_input(draw: Draw, axes: list[Axis]) -> Case:
-    call = args(input=draw.tensor((*planes(draw), *sizes_of(axes))), kernel_size=kernel_size(draw, axes))
+    call = args(input=image(draw, (*planes(draw), *sizes_of(axes))), kernel_size=kernel_size(draw, axes))
     return call.options(
         **window_options(draw, axes, pooling=True) | {"dilation": OMIT}, ceil_mode=draw.option(True, True, False)
     )
@@ -53,8 +54,7 @@ def _window_traits(rank: int, case: Case) -> dict[str, Any]:
     options = given(case)
     window = {name: options[name] for name in ("padding", "dilation") if name in options}
     axes = axes_of(case.tensors["input"].shape[-rank:], options["kernel_size"], options.get("stride"), **window)
-    taps = [axis.taps(options.get("ceil_mode", False)) for axis in axes]
-    outside = [(along < 0) | (along >= axis.size) for along, axis in zip(taps, axes, strict=True)]
+    outside = [axis.outside(options.get("ceil_mode", False)) for axis in axes]
     return {
         "window_overhangs": any(along.any() for along in outside),
         "window_in_padding": any(along.all(-1).any() for along in outside),
@@ -150,8 +150,16 @@ def power_average(rank: int) -> Spatial:
         power = given(case)["norm_type"]
         return EXACT if math.isinf(power) else ACCUMULATING.but(degree=max(power, 2), stepwise=True)
 
+    def exempt_when(law: str, case: Case) -> str | None:
+        options = given(case)
+        if law not in ("gradient", "second_order") or options["norm_type"] != 1:
+            return None
+        window = {name: options[name] for name in ("kernel_size", "stride", "ceil_mode") if name in options}
+        sums = reference(options["input"].array, 1, **window)
+        return "the gradient is documented to be zero where a sum is" if (np.abs(sums) < 1e-5).any() else None
+
     facts = {"accuracy": accuracy, "batch": samples(rank), "traits": partial(_window_traits, rank)}
-    return Spatial(generate, reference, facts | {"dtypes": INEXACT})
+    return Spatial(generate, reference, facts | {"dtypes": INEXACT, "exempt_when": exempt_when})
 
 
 def _adaptive_input(rank: int, draw: Draw) -> Case:
@@ -159,7 +167,7 @@ def _adaptive_input(rank: int, draw: Draw) -> Case:
     wanted = [draw.choice((2, 1, 3, 1, size, size // 2 + 1, size + 1, max(size // 3, 1), 5)) for size in sizes]
     kept = [None if rank > 1 and draw.flag(0.1) else size for size in wanted]
     output_size = tuple(kept) if None in kept else draw.choice((1, 2, 3)) if draw.flag(0.25) else spelled(draw, kept)
-    return args(input=draw.tensor((*planes(draw), *sizes)), output_size=output_size)
+    return args(input=image(draw, (*planes(draw), *sizes)), output_size=output_size)
 
 
 def _adaptive_windows(sizes: Shape, output_size: Any) -> Array:
@@ -200,7 +208,7 @@ def _fractional_input(rank: int, draw: Draw) -> Case:
     counts = [draw.integer(1, axis.size - axis.kernel + 1) for axis in axes]
     ratios = [(count + 0.5) / size for count, size in zip(counts, sizes, strict=True)]
     front = planes(draw)
-    call = args(input=draw.tensor((*front, *sizes)), kernel_size=kernel_size(draw, axes))
+    call = args(input=image(draw, (*front, *sizes)), kernel_size=kernel_size(draw, axes))
     by_ratio = max(ratios) < 1 and draw.flag(0.4)
     call = call.options(
         **{"output_ratio" if by_ratio else "output_size": spelled(draw, ratios if by_ratio else counts)}

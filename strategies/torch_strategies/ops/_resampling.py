@@ -14,7 +14,7 @@ from ..dtype import Array, float32
 from ..entry import Generator, leading
 from ..layout import Shape
 from ._pooling import MEAN, adaptive_mean
-from ._window import Spatial, each, given, per_dim, planes, spelled
+from ._window import Spatial, each, given, image, per_dim, planes, spelled
 
 # A position is rounded in proportion to the length of its dim, and that moves the result by a share of the inputs.
 INTERPOLATED = ACCUMULATING.but(degree=1, input_scale=True)
@@ -56,7 +56,7 @@ def blended(blend: Callable[[Array, Callable[[Array], Array]], Array], x: Array)
 
 def resized_input(draw: Draw, rank: int) -> Case:
     sizes = draw.shape(rank, rank, low=1)
-    call = args(input=draw.tensor((*planes(draw, unbatched=False), *sizes)))
+    call = args(input=image(draw, (*planes(draw, unbatched=False), *sizes)))
     scales = per_dim(draw, rank, _SCALES)
     scales = tuple(scale if scale * size >= 1 else 1.5 for scale, size in zip(scales, sizes, strict=True))
     if draw.flag():

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..case import OMIT, Case
+from ..case import OMIT, Case, TensorSpec
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import Array
 from ..entry import Batch, Generator, Op, leading
-from ..layout import Shape
+from ..layout import Layout, Shape
 
 F = "torch.nn.functional"
 RANKS = (1, 2, 3)
@@ -56,6 +56,11 @@ def planes(draw: Draw, *, unbatched: bool = True) -> Shape:
     return (channels,) if unbatched and draw.flag(0.25) else (draw.size(), channels)
 
 
+def image(draw: Draw, shape: Shape) -> TensorSpec:
+    """Spatial ops have kernels of their own for channels_last, so it is commoner here than other odd layouts."""
+    return draw.tensor(shape, layout=Layout("channels_last") if draw.flag(draw.odd_layouts / 2, "odd") else None)
+
+
 def samples(rank: int, *names: str) -> Callable[[Case], Batch | None]:
     """The optional batch dim in front of the channels and `rank` spatial dims."""
     return leading("input", *names, min_rank=rank + 2, optional=True)
@@ -84,6 +89,10 @@ class Axis(NamedTuple):
         """The positions under each window, a row for each."""
         starts = np.arange(self.steps(ceil_mode)) * self.stride - self.padding
         return starts[:, None] + np.arange(self.kernel) * self.dilation
+
+    def outside(self, ceil_mode: bool = False) -> Array:
+        taps = self.taps(ceil_mode)
+        return (taps < 0) | (taps >= self.size)
 
 
 def axes_of(sizes: Shape, kernel: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> list[Axis]:

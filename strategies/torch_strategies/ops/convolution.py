@@ -19,7 +19,7 @@ from ._convolution import (
     transposed_convolution,
     weight_gradient,
 )
-from ._window import RANKS, F, each, samples
+from ._window import RANKS, F, each, image, samples
 
 _convolution = partial(op, accuracy=CONVOLUTION, cost=3)
 
@@ -68,7 +68,7 @@ def _for_input(rank: int, draw: Draw) -> Case:
 def _for_weight(rank: int, draw: Draw) -> Case:
     layer = draw_layer(draw, rank, unbatched=False)
     incoming = draw.tensor(layer.output_shape, within=finite_if_padded(draw, any(a.padding for a in layer.axes)))
-    call = args(input=draw.tensor(layer.input_shape), weight_size=layer.weight_shape, incoming=incoming)
+    call = args(input=image(draw, layer.input_shape), weight_size=layer.weight_shape, incoming=incoming)
     return call.options(**layer.options(draw))
 
 
