@@ -30,6 +30,11 @@ class Operand:
 
 
 TENSOR, TENSOR_OR_SCALAR = Operand(), Operand(scalar=True)
+# torch.sub says to use ^ or logical_not() on bool tensors.
+NOT_BOOL = [dtype for dtype in PROMOTABLE if dtype is not bool_]
+BASE = Operand(scalar=True, typical=POSITIVE)
+# Integers may not be raised to negative integer powers.
+EXPONENT = Operand(scalar=True, within=lambda dtype: None if dtype.inexact else Range(0, 100))
 
 
 def same(dtype: DType) -> DType:
@@ -64,7 +69,7 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
             if sweep:
                 drawn[name] = TensorSpec(shape, dtype, Recipe("sweep", place, slot.typical), draw.layout(dtype), within)
             elif slot.scalar and (len(slots) == 1 or name != main) and draw.flag(0.45, "operand"):
-                drawn[name] = _scalar(draw, dtype, slot)
+                drawn[name] = scalar_operand(draw, dtype, slot)
             else:
                 own = draw.broadcastable(shape, 0.3 if len(slots) > 1 else 0) if broadcast else shape
                 drawn[name] = draw.tensor(own, dtype, within=within, typical=slot.typical)
@@ -74,7 +79,7 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
     return generate
 
 
-def _scalar(draw: Draw, dtype: DType, slot: Operand) -> Any:
+def scalar_operand(draw: Draw, dtype: DType, slot: Operand) -> Any:
     # A scalar is converted to the tensor's dtype, so it must be one that this dtype holds.
     promotes = dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
     dtype = dtype if promotes or slot.dtype else draw.dtype
@@ -117,9 +122,14 @@ def binary(name: str, reference: Any, left: Operand = TENSOR, right: Operand = T
     return elementwise(name, {"input": left, "other": right}, reference=reference, **facts)
 
 
-def factor(draw: Draw, case: Case) -> Any:
-    """An `alpha` or `value`: a scalar that the operands' dtype holds."""
+def fitting_scalar(draw: Draw, case: Case) -> Any:
+    """A moderate scalar that the dtype of every tensor holds."""
     tensors = [spec.dtype for spec in case.tensors.values() if spec.dtype in PROMOTABLE and spec.dtype.kind != BOOL]
     narrowest = min(tensors, key=lambda dtype: (dtype.kind, dtype.min, -dtype.max), default=draw.dtype)
     unsigned = any(dtype.min == 0 for dtype in tensors)
-    return draw.maybe(draw.scalar(narrowest, within=Range(0) if unsigned else None, calm=True))
+    return draw.scalar(narrowest, within=Range(0) if unsigned else None, calm=True)
+
+
+def factor(draw: Draw, case: Case) -> Any:
+    """An optional `alpha` or `value`."""
+    return draw.maybe(fitting_scalar(draw, case))

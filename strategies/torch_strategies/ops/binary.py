@@ -12,7 +12,6 @@ from ..dtype import (
     COMPLEX,
     FLOATS,
     INTEGERS,
-    PROMOTABLE,
     Array,
     DType,
     bool_,
@@ -21,6 +20,9 @@ from ..dtype import (
 )
 from ..value import NONZERO, Range
 from ._elementwise import (
+    BASE,
+    EXPONENT,
+    NOT_BOOL,
     TENSOR,
     TENSOR_OR_SCALAR,
     Operand,
@@ -32,13 +34,8 @@ from ._elementwise import (
     operands,
 )
 
-# torch.sub says to use ^ or logical_not() on bool tensors.
-NOT_BOOL = [dtype for dtype in PROMOTABLE if dtype is not bool_]
 # Integer division by zero raises.
 DIVISOR = Operand(scalar=True, within=lambda dtype: None if dtype.inexact else NONZERO)
-BASE = Operand(scalar=True, typical=Range(0))
-# Integers may not be raised to negative integer powers.
-EXPONENT = Operand(scalar=True, within=lambda dtype: None if dtype.inexact else Range(0, 100))
 
 
 def _scaled(case: Case) -> Accuracy:

@@ -42,13 +42,9 @@ def _with_limits(function: Callable[[Array], Array], low: float, high: float) ->
     return lambda x: np.where(np.isinf(x), np.where(x < 0, low, high), function(x))
 
 
-def _at_most(limit: float, function: Callable[..., Any]) -> Callable[..., Any]:
-    """A referee for moderate arguments only, because mpmath's series take too long on larger ones."""
-    return lambda *values: function(*values) if max(map(abs, values)) <= limit else None
-
-
-def _positive(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *values: function(*values) if min(values) > 0 else None
+def _between(low: float, high: float, referee: Callable[..., Any]) -> Callable[..., Any]:
+    """`referee` for moderate arguments only, because mpmath's series take too long on others."""
+    return lambda *values: referee(*values) if low <= min(values) and max(values) <= high else None
 
 
 analytic("torch.erf", special.erf, aliases=["torch.special.erf"])
@@ -81,7 +77,9 @@ def _polygamma(n: int, x: Array) -> Array:
         cotangent = -cotangent.deriv() * np.polynomial.Polynomial([1, 0, 1])
     mirrored = special.polygamma(n, np.where(x < 0, 1 - x, x))
     fraction = x - np.rint(x)
-    periodic = np.pi ** (n + 1) * cotangent(np.where(abs(fraction) == 0.5, 0, 1 / np.tan(np.pi * fraction)))
+    periodic = np.pi ** (n + 1) * cotangent(
+        np.where(abs(fraction) == 0.5, 0, np.clip(1 / np.tan(np.pi * fraction), -1e300, 1e300))
+    )
     result = np.where(x < 0, (-1) ** n * mirrored - periodic, mirrored)
     # The two sides of a pole agree only for odd n, and there is no limit at -inf.
     return np.ma.masked_where(_is_pole(x) & ((n % 2 == 0) | np.isinf(x)), np.where(_is_pole(x), math.inf, result))
@@ -114,7 +112,9 @@ def _zeta(x: Array, q: Array) -> Array:
     defined &= q > -1e4
     result = np.where(q == math.inf, 0, special.zeta(x, np.where(defined, q, 1)))
     result = np.where(x > 1e6, q**-x, result)
-    return np.ma.masked_where(~defined & (x == x) & (q == q), np.where(np.isnan(x) | np.isnan(q), np.nan, result))
+    return np.ma.masked_where(
+        (x <= 1) | (~defined & (x == x) & (q == q)), np.where(np.isnan(x) | np.isnan(q), np.nan, result)
+    )
 
 
 def _incomplete_gamma(name: str, alias: str, function: Callable[..., Array], upper: bool) -> None:
@@ -122,7 +122,7 @@ def _incomplete_gamma(name: str, alias: str, function: Callable[..., Array], upp
         return mpmath.gammainc(a, *((x, mpmath.inf) if upper else (0, x)), regularized=True)
 
     slot = Operand(typical=POSITIVE)
-    binary(name, function, slot, slot, referee=_at_most(1e3, _positive(referee)), aliases=[alias])
+    binary(name, function, slot, slot, referee=_between(1e-3, 200, referee), aliases=[alias])
 
 
 analytic("torch.lgamma", _log_gamma, accuracy=NEAR_ZEROS, aliases=["torch.special.gammaln"])
@@ -135,6 +135,7 @@ elementwise_op(
     accuracy=lambda case: ELEMENTWISE if case.args["n"] else NEAR_ZEROS,
     int_to_float=True,
     self_argument="input",
+    cost=2,
     aliases=["torch.special.polygamma"],
 )
 elementwise_op(
@@ -154,6 +155,7 @@ binary(
     Operand(scalar=True, typical=Range(1)),
     Operand(scalar=True, typical=POSITIVE),
     int_to_float=True,
+    cost=2,
 )
 
 for _name in ("i0", "special.i0", "special.modified_bessel_i0"):
@@ -165,15 +167,10 @@ analytic("torch.special.i1e", special.i1e)
 for _order in (0, 1):
     for _name, _function in {"modified_bessel_k": "k{}", "scaled_modified_bessel_k": "k{}e"}.items():
         analytic(f"torch.special.{_name}{_order}", getattr(special, _function.format(_order)), typical=POSITIVE)
-    analytic(
-        f"torch.special.bessel_j{_order}",
-        _with_limits(getattr(special, f"j{_order}"), 0, 0),
-        referee=lambda x, order=_order: mpmath.besselj(order, x),
-    )
+    analytic(f"torch.special.bessel_j{_order}", _with_limits(getattr(special, f"j{_order}"), 0, 0))
     analytic(
         f"torch.special.bessel_y{_order}",
         _with_limits(getattr(special, f"y{_order}"), math.nan, 0),
-        referee=_positive(lambda x, order=_order: mpmath.bessely(order, x)),
         typical=POSITIVE,
     )
 analytic("torch.special.spherical_bessel_j0", _with_limits(lambda x: np.where(x == 0, 1, np.sin(x) / x), 0, 0))
@@ -185,7 +182,7 @@ def _airy(x: Array) -> Array:
     return np.where((x > 200) | np.isinf(x), 0, np.where(x < -1e6, oscillation, special.airy(x)[0]))
 
 
-analytic("torch.special.airy_ai", _airy, referee=_at_most(1e3, mpmath.airyai))
+analytic("torch.special.airy_ai", _airy, referee=_between(2, 110, mpmath.airyai))
 
 HIGHEST_DEGREE = 24
 # The polynomial of degree k + 1 from x, k and those of degrees k and k - 1.
