@@ -18,6 +18,7 @@ from ._paths import (
     with_setup,
 )
 from ._trial import Trial
+from .inplace import OVERWRITTEN
 
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case:
@@ -48,22 +49,24 @@ def _check_in_place(trial: Trial, function: str) -> None:
     converts = [result.dtype for result in results] != dtypes
     # abs_ and the like say that they do not support a result of another dtype than self.
     trial.do(call, *copies.values(), check=label, refusable=converts)
-    trial.run("got", targets, label)
-    trial.run("cast", "[r.to(x.dtype) for r, x in zip(expected, got)]", "casting")
-    agree(trial, "got", "cast", label)
-    bumped = f"all({VERSION.format('x')} > version for x, version in zip(got, versions) if x.numel())"
+    trial.run("targets", targets, label)
+    trial.run("cast", "[r.to(x.dtype) for r, x in zip(expected, targets)]", "casting")
+    agree(trial, "targets", "cast", label)
+    bumped = f"all({VERSION.format('x')} > version for x, version in zip(targets, versions) if x.numel())"
     trial.require(bumped, "version of self", "a version counter is not bumped")
     # Backward reads the result from self, so after a conversion it rightly sees one that was rounded.
     backward = Backward.of(trial, "cast")
     if not converts and expected_gradients(backward, "cast"):
-        agree_in_gradients(backward, "got", label, refusable=True)
+        trial.op = replace(trial.op, refusals={**trial.op.refusals, "modified by an inplace operation": OVERWRITTEN})
+        agree_in_gradients(backward, "targets", label, refusable=True)
 
 
 def check(trial: Trial) -> None:
     trial.baseline("expected", trial.call(op=replace(trial.op, template=trial.op.loop)), "the loop")
+    trial.baseline("got", trial.call())
     if trial.setup["in_place"] and (function := _in_place_form(trial)):
         return _check_in_place(trial, function)
-    agree_throughout(trial, trial.run("got", trial.call(), "the foreach call"), "expected", "the foreach call")
+    agree_throughout(trial, "got", "expected", "the foreach call")
 
 
 # It is the main property of these ops, so it gets back the cases that their own cost takes away.

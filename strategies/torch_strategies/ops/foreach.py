@@ -20,11 +20,16 @@ from ._reduction import ORDERS, norm_accuracy
 # The forms that an operand beside the first list takes.
 TENSORS, SCALAR, SCALARS, ONE_TENSOR = "tensors", "scalar", "scalars", "one tensor"
 USUAL_FORMS = (TENSORS, SCALAR, SCALARS)
+REFUSALS = {
+    "support mutable TensorLists with": "in place, torch asks for lazy conjugation and negation to be resolved first",
+    r"derivative for aten::_foreach_addc\w+ is not implemented": "scalars packed in a tensor have no derivative",
+    "Expected scalars to be on CPU, got meta": "scalars packed in a tensor are read, which a fake one cannot be",
+}
 
 
 def _dtypes(draw: Draw) -> list[DType]:
     """The dtype of each tensor in a list. Accelerators fuse a list only if all are the same."""
-    others = [draw.partner_dtype(0.15) for _ in range(draw.source.pick((1, 2, 2, 3), "length") - draw.flag(0.3))]
+    others = [draw.partner_dtype(0.15) for _ in range(draw.choice((0, 1, 1, 2, 2, 3)))]
     return [draw.dtype] + [other if other.kind == draw.dtype.kind else draw.dtype for other in others]
 
 
@@ -71,6 +76,8 @@ def _foreach(name: str, generate: Generator, **facts: Any) -> None:
         "loop": _loop(f"torch.{name}({{arguments}})"),
         "accuracy": lambda case: registered(f"torch.{name}").accuracy_of(case),
         "dtypes": PROMOTABLE,
+        "refusals": REFUSALS,
+        "exempt": {"vmap": "vmap says that it has no batching rule for an op that returns a list"},
         "cost": 4,
     }
     op(f"torch._foreach_{name}", generate, **defaults | facts)
@@ -198,8 +205,12 @@ _foreach("max", lambda draw: args(inputs=_tensors(draw, low=1)), accuracy=EXACT)
 _foreach("mm", _products)
 
 
+def _writable(draw: Draw) -> list[TensorSpec]:
+    return [replace(x, layout=x.layout._replace(expanded=None)) for x in _tensors(draw)]
+
+
 def _copies(draw: Draw) -> Case:
-    inputs = _tensors(draw)
+    inputs = _writable(draw)
     # A float that is out of an integer type's range converts to no defined value, so the kind is never lowered.
     sources = [
         source if source.dtype.kind <= x.dtype.kind else _tensor(draw, source.shape, x.dtype)
@@ -221,7 +232,7 @@ _foreach(
 _foreach("copy_", _copies, loop=_loop("torch.Tensor.copy_({arguments})"), accuracy=COPY, mutates=_overwritten)
 _foreach(
     "zero_",
-    lambda draw: args(inputs=_tensors(draw)),
+    lambda draw: args(inputs=_writable(draw)),
     loop=_loop("{inputs}.zero_()"),
     accuracy=COPY,
     mutates=_overwritten,
