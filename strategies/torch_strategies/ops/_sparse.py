@@ -23,14 +23,10 @@ _EXEMPT = {
 
 def _traits(case: Case) -> dict[str, bool]:
     """`lone_odd_row`: one specified element has dense dims, and a stride that is not their size."""
-    indices, values = case.tensors.get("indices"), case.tensors.get("values")
-    if indices is None or values is None or indices.ndim != 2:
-        return {"repeated_index": False, "lone_odd_row": False}
-    lone = values.ndim > 1 and values.shape[0] == 1
-    return {
-        "repeated_index": np.unique(indices.array, axis=1).shape != indices.shape,
-        "lone_odd_row": lone and values.layout.placement(values.shape)[0][0] != values.numel,
-    }
+    values = case.tensors.get("values")
+    if values is None or values.ndim < 2 or values.shape[0] != 1:
+        return {"lone_odd_row": False}
+    return {"lone_odd_row": values.layout.placement(values.shape)[0][0] != values.numel}
 
 
 def sparse_op(name: str, inputs: Generator, **facts: Any) -> None:
@@ -49,7 +45,7 @@ def sparse_parts(
     """The arguments that `SPARSE` reads. Indices come in any order, and may repeat."""
     outer = tuple(size[:sparse_dims])
     slots = math.prod(outer)
-    count = min(math.ceil(slots * draw.choice([0.5, 0.1, 1.5, 0])), 2000)
+    count = min(math.ceil(slots * draw.choice([0.5, 0.1, 1.5, 0.3]) * (not draw.flag(0.05))), 2000)
     places = uniform(draw.seed(), count * len(outer)).reshape(len(outer), count) * np.array(outer)[:, None]
     if draw.flag():
         places = np.unique(places.astype(np.int64), axis=1)
