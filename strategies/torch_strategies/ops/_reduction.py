@@ -10,7 +10,7 @@ from ..accuracy import ACCUMULATING, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import PROMOTABLE, Array, DType, can_cast, int64, promote
+from ..dtype import PROMOTABLE, Array, DType, bool_, can_cast, int64, promote
 from ..entry import Batch, Generator, Op
 from ..value import Range
 
@@ -78,12 +78,12 @@ def reduced_input(
     nonempty: bool = False,
     default: str = "all",
     keepdim: bool = True,
-    within: Range | None = None,
+    near_one: bool = False,
 ) -> Generator:
     """`dims` is "many" or "one". `nonempty` is for reductions with no identity, and `keepdim` for ops that take one.
 
     `default` is what a missing `dim` means: "all" (which None says too), "whole" (an overload of its own), "last",
-    or "required".
+    or "required". `near_one` often draws factors whose product stays in range however many there are.
     """
 
     def generate(draw: Draw) -> Case:
@@ -95,7 +95,8 @@ def reduced_input(
             reduced = axes(np.empty((0,) * len(shape)), dim if dim is not OMIT else -1 if default == "last" else None)
             shape = tuple(max(size, 1) if d in reduced else size for d, size in enumerate(shape))
         keeps = draw.option(True, False) if keepdim and (dim is not OMIT or default == "last") else OMIT
-        return args(input=draw.tensor(shape, within=within)).options(dim=dim, keepdim=keeps)
+        typical = Range(0.9, 1.1) if near_one and draw.flag(0.3) else None
+        return args(input=draw.tensor(shape, typical=typical)).options(dim=dim, keepdim=keeps)
 
     return generate
 
@@ -112,8 +113,11 @@ def dtype_option(allowed: Callable[[DType, DType], bool]) -> Callable[[Draw, Cas
 
 
 def _defined_cast(source: DType, target: DType) -> bool:
-    """Within a kind, or to a higher one that is wide enough."""
-    return source.kind == target.kind or (can_cast(source, target) and target.real.bits >= source.bits)
+    """Within a kind, or to a higher one without loss."""
+    lossless = (
+        promote(source, target) is target if source.inexact else target.real.bits > source.bits or source is bool_
+    )
+    return source.kind == target.kind or (can_cast(source, target) and lossless)
 
 
 DTYPE = {"dtype": dtype_option(_defined_cast)}
@@ -211,8 +215,18 @@ def p_norm(x: Array, p: float = 2, where: Any = True) -> Any:
     return scale * ((size / scale[..., None]) ** p).sum(-1) ** (1 / p)
 
 
-def norm_accuracy(p: float) -> Accuracy:
-    return SUM if p in (0, 1) or math.isinf(p) else ACCUMULATING.but(degree=max(2, abs(p)))
+def norm_accuracy(p: float, count: Callable[[Case], int] = lambda case: 0) -> Accuracy:
+    """`count` is the number of terms, where the shapes do not show it."""
+
+    def terms(case: Case) -> int:
+        # The root's exponent 1 / p is rounded, which costs as many ulps as the result's logarithm.
+        sizes = (np.abs(spec.array.astype(np.complex128)) for spec in case.tensors.values())
+        logarithm = max(np.abs(np.log(s[np.isfinite(s) & (s > 0)])).max(initial=0) for s in sizes)
+        return count(case) + int(logarithm) * (math.frexp(abs(p))[0] != 0.5)
+
+    if p in (0, 1) or math.isinf(p):
+        return SUM.but(terms=count)
+    return ACCUMULATING.but(degree=max(2, abs(p)), terms=terms)
 
 
 def unreduced(case: Case, *, keeps_rank: bool = False, default: int | None = None) -> Batch | None:

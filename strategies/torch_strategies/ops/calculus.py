@@ -70,7 +70,11 @@ def _gradient_inputs(draw: Draw) -> Case:
 def _gradient(x: Array, spacing: Any = 1, dim: Any = None, edge_order: Any = 1) -> list[Array]:
     dims = range(x.ndim) if dim is None else np.atleast_1d(dim).tolist()
     steps = spacing if isinstance(spacing, list) else [spacing] * len(dims)
-    return [np.gradient(x, step, axis=d, edge_order=edge_order) for step, d in zip(steps, dims, strict=True)]
+    # Between even coordinates the central sample has weight zero, and NumPy leaves it out even if it is not finite.
+    return [
+        np.ma.array(np.gradient(x, step, axis=d, edge_order=edge_order), mask=~np.isfinite(x) & bool(np.ndim(step)))
+        for step, d in zip(steps, dims, strict=True)
+    ]
 
 
 op(
@@ -132,8 +136,9 @@ def _integer_steps(case: Case) -> dict[str, bool]:
     """Whether a sum, difference or product of the formula leaves the range of an integer operand's dtype."""
     y, x = case.tensors["y"], case.tensors.get("x")
     sums, widths = _sums_and_widths(case)
-    steps = [(sums, y.dtype), (sums * widths, common_dtype(y, x)), *([(widths, x.dtype)] if x else [])]
-    return {"wraps": any(((v < d.min) | (v >= d.max)).any() for v, d in steps if not d.inexact)}
+    ends = np.moveaxis(y.array + 0.0, dim_of(case), -1)[..., [0, -1]].sum(-1)
+    steps = [(sums, y.dtype), (ends, y.dtype), (sums * widths, common_dtype(y, x)), *([(widths, x.dtype)] if x else [])]
+    return {"wraps": any(((v < d.min) | (np.abs(v) >= d.max)).any() for v, d in steps if not d.inexact)}
 
 
 TRAPEZOID: dict[str, Any] = {

@@ -133,7 +133,7 @@ reduction("sum", lambda x, kept: np.where(kept, x, 0).sum(-1), ANY, accuracy=SUM
 reduction(
     "prod",
     lambda x, kept: np.where(kept, x, 1).prod(-1),
-    ANY,
+    reduced_input(near_one=True),
     dtypes=PROMOTABLE,
     accuracy=PRODUCT,
     returns=total_dtype,
@@ -204,6 +204,18 @@ def _normalize_inputs(draw: Draw) -> Case:
     return case.options(ord=order, eps=draw.option(0.5, 1e-3))
 
 
+def _too_steep(law: str, case: Case) -> str | None:
+    if law not in ("gradient", "second_order") or "eps" in case.kwargs:
+        return None
+    x, mask = case.tensors["input"], case.tensors.get("mask")
+    kept = np.broadcast_to(mask.array if mask else True, x.shape)
+    values, kept = (rows(array, case.kwargs["dim"], keepdim=False) for array in (x.array, kept))
+    vanishes = (p_norm(values, case.kwargs["ord"], kept) == 0) & kept.any(-1)
+    return (
+        "at a norm of zero the slope 1 / eps holds for less than a finite difference's step" if vanishes.any() else None
+    )
+
+
 def _normalize(x: Array, kept: Array, ord: float, eps: float = 1e-12) -> Any:
     return x / np.maximum(p_norm(x, ord, kept), eps)[..., None]
 
@@ -219,6 +231,7 @@ normalization(
     _normalize,
     _normalize_inputs,
     accuracy=lambda case: _accuracy_of_ord(case).but(stepwise=True),
+    exempt_when=_too_steep,
     options=WIDER_DTYPE,
 )
 

@@ -46,7 +46,7 @@ reduction("torch.nanmean", lambda x: mean(x, x == x), accuracy=SUM, **TAKES_DTYP
 reduction(
     "torch.prod",
     lambda x: x.prod(-1),
-    reduced_input(dims="one", default="whole"),
+    reduced_input(dims="one", default="whole", near_one=True),
     accuracy=PRODUCT,
     exempt_when=out_needs_dim,
     **TAKES_DTYPE,
@@ -180,7 +180,7 @@ op(
     "torch.dist",
     _dist_inputs,
     reference=lambda x, other, p=2: p_norm(np.ravel(x - other), p),
-    accuracy=lambda case: _accuracy_of_p(case).but(terms=_broadcast_count),
+    accuracy=lambda case: norm_accuracy(case.kwargs.get("p", 2), _broadcast_count),
     operands=["input", "other"],
     result=lambda dtype: dtype.real,
     dtypes=INEXACT,

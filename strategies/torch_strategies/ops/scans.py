@@ -25,7 +25,7 @@ from ._reduction import (
 
 
 def scan(name: str, function: Reference, **facts: Any) -> None:
-    inputs = reduced_input(dims="one", default="required", keepdim=False)
+    inputs = reduced_input(dims="one", default="required", keepdim=False, near_one=facts["accuracy"] is PRODUCT)
     op(name, inputs, reference=along_dim(function), batch=other_than_dim, **facts)
 
 

@@ -133,7 +133,7 @@ op(
     _renorm_inputs,
     reference=lambda x, *rest: x * _renorm_factors(x, *rest),
     traits=_renorm_traits,
-    accuracy=lambda case: norm_accuracy(case.args["p"]).but(terms=lambda case: case.tensors["input"].numel),
+    accuracy=lambda case: norm_accuracy(case.args["p"], lambda case: case.tensors["input"].numel),
     batch=lambda case: Batch({"input": case.args["dim"]}, case.args["dim"]),
 )
 
