@@ -11,7 +11,7 @@ from ..accuracy import COPY, EXACT, Accuracy
 from ..case import Case, Named, TensorSpec, args
 from ..catalog import op, registered
 from ..draw import Draw
-from ..dtype import PROMOTABLE, Array, DType, promote
+from ..dtype import PROMOTABLE, Array, DType, bool_, promote
 from ..entry import Generator
 from ..layout import PLAIN, Shape
 from ._elementwise import BASE, EXPONENT, NOT_BOOL, TENSOR, Operand, factor, fitting_scalar, scalar_operand
@@ -99,13 +99,20 @@ for _name in (
     _unary(_name)
 
 
-def _binary(forms: Sequence[str] = USUAL_FORMS, *, scaled: bool = False) -> Generator:
+def _arithmetic(forms: Sequence[str], *, scaled: bool = False) -> Generator:
     def generate(draw: Draw) -> Case:
         inputs, form = _tensors(draw), draw.choice(forms)
         case = args(inputs=inputs, other=_operand(draw, inputs, form))
-        return case.options(alpha=factor(draw, case)) if scaled and form in (TENSORS, ONE_TENSOR) else case
+        # Beside bool tensors, the results may be of several kinds, which no one alpha suits.
+        takes_alpha = scaled and form in (TENSORS, ONE_TENSOR) and draw.dtype is not bool_
+        return case.options(alpha=factor(draw, case)) if takes_alpha else case
 
     return generate
+
+
+def _bounded(draw: Draw) -> Case:
+    # torch says that clamping bool tensors by a bool scalar is not implemented.
+    return _arithmetic([TENSORS] if draw.dtype is bool_ else USUAL_FORMS)(draw)
 
 
 def _power(draw: Draw) -> Case:
@@ -121,15 +128,15 @@ def _extremum_loop(name: str) -> Callable[[Case], str]:
     return _loop(f"torch.{name}({{inputs}}, {{other}} if torch.is_tensor({{other}}) else {boxed})")
 
 
-_foreach("add", _binary((*USUAL_FORMS, ONE_TENSOR), scaled=True))
-_foreach("sub", _binary(scaled=True), dtypes=NOT_BOOL)
-_foreach("mul", _binary((*USUAL_FORMS, ONE_TENSOR)))
-_foreach("div", _binary((*USUAL_FORMS, ONE_TENSOR)))
+_foreach("add", _arithmetic((*USUAL_FORMS, ONE_TENSOR), scaled=True))
+_foreach("sub", _arithmetic(USUAL_FORMS, scaled=True), dtypes=NOT_BOOL)
+_foreach("mul", _arithmetic((*USUAL_FORMS, ONE_TENSOR)))
+_foreach("div", _arithmetic((*USUAL_FORMS, ONE_TENSOR)))
 _foreach("pow", _power, dtypes=NOT_BOOL)
-_foreach("clamp_min", _binary())
-_foreach("clamp_max", _binary())
+_foreach("clamp_min", _bounded)
+_foreach("clamp_max", _bounded)
 for _name in ("maximum", "minimum"):
-    _foreach(_name, _binary(), loop=_extremum_loop(_name))
+    _foreach(_name, _bounded, loop=_extremum_loop(_name))
 
 
 def _lerp(draw: Draw) -> Case:
@@ -206,7 +213,7 @@ _foreach("mm", _products)
 
 
 def _writable(draw: Draw) -> list[TensorSpec]:
-    return [replace(x, layout=x.layout._replace(expanded=None)) for x in _tensors(draw)]
+    return [replace(x, layout=x.layout._replace(expanded=None, conj=False, neg=False)) for x in _tensors(draw)]
 
 
 def _copies(draw: Draw) -> Case:
