@@ -163,7 +163,13 @@ reduction(
 reduction("amax", _value(np.argmax), NONEMPTY, accuracy=EXACT, options=WIDER_DTYPE)
 reduction("amin", _value(np.argmin), NONEMPTY, accuracy=EXACT, options=WIDER_DTYPE)
 # The index is compared as an integer, whatever dtype it comes in.
-INDEX: dict[str, Any] = {"accuracy": EXACT, "observe": "r.long()", "traits": _kept_identity, "returns": None}
+INDEX: dict[str, Any] = {
+    "accuracy": EXACT,
+    "options": WIDER_DTYPE,
+    "observe": "r.long()",
+    "traits": _kept_identity,
+    "returns": None,
+}
 reduction("argmax", lambda *data: _extreme(np.argmax)(*data)[..., 0], ONE_DIM, **INDEX)
 reduction("argmin", lambda *data: _extreme(np.argmin)(*data)[..., 0], ONE_DIM, **INDEX)
 reduction(

@@ -10,7 +10,7 @@ from ..accuracy import EXACT, NORMWISE, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import DTYPES, INEXACT, Array, DType, bool_, int64, uint8
+from ..dtype import DTYPES, INEXACT, WIDE_UNSIGNED, Array, DType, bool_, int64, uint8
 from ..value import FINITE
 from ._reduction import (
     DTYPE,
@@ -104,7 +104,8 @@ reduction("torch.any", lambda x: x.any(-1), _mostly(False), **TRUTH)
 reduction(
     "torch.count_nonzero",
     lambda x: (x != 0).sum(-1),
-    reduced_input(keepdim=False),
+    # Only the kernel for given dims takes the wide unsigned types.
+    lambda draw: reduced_input(keepdim=False, default="required" if draw.dtype in WIDE_UNSIGNED else "all")(draw),
     accuracy=EXACT,
     operands=["input"],
     result=lambda _: int64,
@@ -128,8 +129,8 @@ reduction(
 
 
 def _norm_inputs(draw: Draw) -> Case:
-    if draw.flag(0.12):
-        # The SVD refuses non-finite values.
+    if draw.dtype.real.bits > 16 and draw.flag(0.15):
+        # The SVD refuses the half types and non-finite values.
         x = draw.tensor(draw.shape(2, 4, high=33), within=FINITE)
         dim = OMIT if x.ndim == 2 and draw.flag() else draw.dims(x.ndim, min_size=2)[:2]
         return args(input=x).options(p="nuc", dim=dim, keepdim=OMIT if dim is OMIT else draw.option(True, False))

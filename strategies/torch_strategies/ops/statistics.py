@@ -9,7 +9,7 @@ from ..accuracy import ACCUMULATING, EXACT, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import FLOATS, INTEGERS, Array, DType, float32
+from ..dtype import FLOATS, INTEGERS, PROMOTABLE, Array, DType, float32
 from ..entry import Batch
 from ..value import Range
 from ._reduction import ORDERS, mean, norm_accuracy, p_norm, rows, variance
@@ -68,7 +68,7 @@ MOMENTS: dict[str, Any] = {
     "result": lambda dtype: dtype,
     "cost": 2,
 }
-op("torch.cov", _cov_inputs, reference=_cov, accuracy=COMPOSED, **MOMENTS)
+op("torch.cov", _cov_inputs, reference=_cov, dtypes=PROMOTABLE, accuracy=COMPOSED, **MOMENTS)
 op("torch.corrcoef", _observations, reference=_corrcoef, accuracy=_corrcoef_accuracy, **MOMENTS)
 
 
