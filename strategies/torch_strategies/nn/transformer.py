@@ -133,7 +133,11 @@ def _decoder_layer(plan: _Plan) -> Case:
 
 
 def _encoder(plan: _Plan) -> Case:
-    return built(plan.draw, _encoding(plan, "mask"), *plan.stack("Encoder"))
+    call, (init, state) = _encoding(plan, "mask"), plan.stack("Encoder")
+    padding = call.tensors.get("src_key_padding_mask")
+    # Without the check, the caller vouches that padding only follows the steps.
+    trailing = padding is None or np.array_equal(np.sort(padding.array != 0), padding.array != 0)
+    return built(plan.draw, call, init | {"mask_check": plan.draw.maybe(False, 0.3) if trailing else OMIT}, state)
 
 
 def _decoder(plan: _Plan) -> Case:
