@@ -12,6 +12,7 @@ from ..entry import Generator
 from ..ops._convolution import (
     CONVOLUTION,
     convolution,
+    convolution_traits,
     convolved,
     convolved_transposed,
     transposed_convolution,
@@ -96,6 +97,7 @@ for rank in RANKS:
             reference=partial(_reference, convolve),
             functional=partial(_functional, function),
             accuracy=CONVOLUTION,
+            traits=convolution_traits,
             batch=samples(rank),
         )
         layer(f"torch.nn.{name}", generate, cost=4)

@@ -8,7 +8,7 @@ import numpy as np
 from ..accuracy import ACCUMULATING
 from ..case import OMIT, Case, args
 from ..draw import Draw
-from ..dtype import Array
+from ..dtype import Array, int64
 from ..layout import Shape
 from ..style import MEDIUM
 from ..value import FINITE, Range
@@ -19,6 +19,7 @@ from ._window import (
     draw_axes,
     each,
     gathered,
+    given,
     image,
     scattered,
     sizes_of,
@@ -65,6 +66,11 @@ def finite_if_padded(draw: Draw, pads: bool) -> Range | None:
     return FINITE if pads and draw.dtype.inexact else None
 
 
+def has_every_kernel(draw: Draw) -> bool:
+    """Dilated and transposed convolutions are "not implemented" for integers narrower than int64."""
+    return draw.dtype.inexact or draw.dtype is int64
+
+
 def draw_layer(draw: Draw, rank: int, *, unbatched: bool = True) -> Layer:
     """Sometimes thousands of tiny samples, over which the gradients of the parameters are summed."""
     if draw.regime.volume >= MEDIUM.volume and draw.flag(0.15):
@@ -73,7 +79,7 @@ def draw_layer(draw: Draw, rank: int, *, unbatched: bool = True) -> Layer:
     groups = draw.size(1, 64) if draw.flag(0.4) else 1
     depthwise = groups > 1 and draw.flag(0.4)
     inputs = 1 if depthwise else draw.size(1, 300)
-    axes = draw_axes(draw, rank)
+    axes = draw_axes(draw, rank, dilated=has_every_kernel(draw))
     outputs = draw.integer(1, 2) if depthwise else draw.size(1, 300)
     return Layer(axes, () if unbatched and draw.flag(0.2) else (draw.size(),), groups, inputs, outputs)
 
@@ -188,3 +194,23 @@ def convolved_transposed(
     rank = weight.ndim - 2
     sizes = output_size or transposed_sizes(x.shape[-rank:], weight.shape[2:], output_padding, **window)
     return _with_bias(input_gradient(sizes, weight, x, groups, **window), bias, rank)
+
+
+def convolution_traits(case: Case) -> dict[str, Any]:
+    """How the windows meet the input, of the convolution itself or of the one whose adjoint or gradient it is."""
+    options = given(case)
+    kernel = (options.get("weight_size") or options["weight"].shape)[2:]
+    sizes = (options.get("input_size") or options["input"].shape)[-len(kernel) :]
+    window = {name: options[name] for name in ("stride", "padding", "dilation") if name in options}
+    if isinstance(named := window.get("padding"), str):
+        window["padding"] = [a.span // 2 * (named == "same") for a in axes_of(sizes, kernel, **window | {"padding": 0})]
+    if options.get("transposed", "transpose" in case.op.lower()):
+        wanted = options.get("output_size", ())[-len(kernel) :]
+        sizes = wanted or transposed_sizes(sizes, kernel, options.get("output_padding", 0), **window)
+    axes = axes_of(sizes, kernel, **window)
+    return {
+        "reads_only_padding": any(axis.outside().all() for axis in axes),
+        "kernel_exceeds_input": any(axis.span > axis.size for axis in axes),
+        # The order of dims of length 1 has no layout tag, but it decides which kernel runs.
+        "permuted": any(spec.layout.order for spec in case.tensors.values()),
+    }

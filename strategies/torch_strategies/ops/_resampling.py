@@ -67,6 +67,8 @@ def resized_input(draw: Draw, rank: int) -> Case:
 
 def _any_mode(draw: Draw, *, recompute: bool, antialias: bool) -> Case:
     rank = draw.choice((2, 1, 2, 3, 2))
+    # On the CPU, antialiasing is "not implemented" for the half types.
+    antialias = antialias and (draw.dtype.bits != 16 or draw.flag(0.1))
     modes = [*NEAREST] + [_LINEAR[rank]] * 2 * (draw.dtype.inexact or rank == 2) + ["area"] * draw.dtype.inexact
     mode = draw.choice(modes + (["bicubic"] * 2 + ["lanczos"] * antialias) * (rank == 2))
     case = resized_input(draw, rank)
@@ -80,13 +82,18 @@ def _any_mode(draw: Draw, *, recompute: bool, antialias: bool) -> Case:
     )
 
 
+def _on_border(count: int, step: float, exact: bool) -> Array:
+    """The output pixels whose centres lie between two input pixels, up to the rounding of the step."""
+    position = (np.arange(count) + 0.5 * exact) * step
+    return np.asarray((np.abs(position - np.round(position)) < 4 * float32.eps * position) & bool(step * 16 % 1))
+
+
 def _nearest(x: Array, counts: list[int], steps: list[float], exact: bool) -> Array:
-    """Pixels that lie on a border up to the rounding of the step are left open."""
+    """Pixels on a border are left open."""
     open_ = np.zeros((), bool)
     for dim, (count, step) in enumerate(zip(counts, steps, strict=True), 2):
         position = (np.arange(count) + 0.5 * exact) * step
-        close = np.abs(position - np.round(position)) < 4 * float32.eps * position
-        open_ = open_[..., None] | (close & bool(step * 16 % 1))
+        open_ = open_[..., None] | _on_border(count, step, exact)
         x = x.take(np.minimum(position.astype(int), x.shape[dim] - 1), dim)
     return np.ma.array(x, mask=np.broadcast_to(open_, x.shape))
 
@@ -111,6 +118,10 @@ def _output_sizes(sizes: Shape, size: Any, scale_factor: Any) -> list[int]:
     return [int(n * scale) for n, scale in zip(sizes, each(scale_factor, len(sizes)), strict=True)]
 
 
+def _steps(sizes: Shape, counts: list[int], scales: tuple[Any, ...]) -> list[float]:
+    return [1 / scale if scale else n / count for n, count, scale in zip(sizes, counts, scales, strict=True)]
+
+
 def interpolated(
     x: Array,
     size: Any = None,
@@ -121,12 +132,8 @@ def interpolated(
     antialias: bool = False,
 ) -> Array:
     sizes, rank = x.shape[2:], x.ndim - 2
-    scales = each(scale_factor, rank)
     counts = _output_sizes(sizes, size, scale_factor)
-    steps = [
-        1 / scale if scale and not recompute_scale_factor else n / count
-        for n, count, scale in zip(sizes, counts, scales, strict=True)
-    ]
+    steps = _steps(sizes, counts, each(None if recompute_scale_factor else scale_factor, rank))
     if mode == "area":
         return adaptive_mean(rank, x, counts)
     if mode in NEAREST:
@@ -154,7 +161,12 @@ def _traits(case: Case) -> dict[str, Any]:
     counts = _output_sizes(sizes, options.get("size"), options.get("scale_factor"))
     scales = each(None if options.get("recompute_scale_factor") else options.get("scale_factor"), len(sizes))
     rounded = [count / n for n, count, scale in zip(sizes, counts, scales, strict=True) if scale and count != n * scale]
-    return {"output_width": counts[-1], "scale_rounds_to": rounded}
+    steps, exact = _steps(sizes, counts, scales), options.get("mode") == "nearest-exact"
+    return {
+        "output_width": counts[-1],
+        "scale_rounds_to": rounded,
+        "pixel_on_border": any(_on_border(count, step, exact).any() for count, step in zip(counts, steps, strict=True)),
+    }
 
 
 def _resizing(generate: Generator, accuracy: Any, **fixed: Any) -> Spatial:

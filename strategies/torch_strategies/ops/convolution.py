@@ -11,21 +11,23 @@ from ..entry import Batch, leading
 from ._convolution import (
     CONVOLUTION,
     convolution,
+    convolution_traits,
     convolved,
     convolved_transposed,
     draw_layer,
     finite_if_padded,
+    has_every_kernel,
     input_gradient,
     transposed_convolution,
     weight_gradient,
 )
 from ._window import RANKS, F, each, image, samples
 
-_convolution = partial(op, accuracy=CONVOLUTION, cost=3)
+_convolution = partial(op, accuracy=CONVOLUTION, traits=convolution_traits, cost=3)
 
 
 def _either_direction(draw: Draw) -> Case:
-    rank, transposed = draw.choice((2, 1, 3)), draw.flag()
+    rank, transposed = draw.choice((2, 1, 3)), has_every_kernel(draw) and draw.flag()
     case = (transposed_convolution if transposed else convolution)(rank, draw, plain=True)
     given = case.kwargs
     return args(
@@ -94,6 +96,7 @@ _convolution(
     _time_first,
     reference=_convolved_time_first,
     batch=lambda case: Batch({"input": 1}, 1),
+    traits=None,
     aliases=["torch.conv_tbc"],
 )
 leave_out(

@@ -4,6 +4,7 @@ from ..accuracy import COPY
 from ..case import Case
 from ..catalog import op
 from ..draw import Draw
+from ..dtype import WIDE_UNSIGNED, bool_
 from ..entry import Batch
 from ._padding import fill_value, padded, padded_input
 from ._window import F
@@ -14,7 +15,9 @@ def _constant(draw: Draw) -> Case:
 
 
 def _pad(draw: Draw) -> Case:
-    mode = draw.choice(("constant", "reflect", "replicate", "circular"))
+    # Reflection and replication are "not implemented" for bool and the wide unsigned types.
+    limited = draw.dtype in (bool_, *WIDE_UNSIGNED)
+    mode = draw.choice(("constant", "circular") if limited else ("constant", "reflect", "replicate", "circular"))
     if mode == "constant":
         return _constant(draw).options(mode=draw.maybe(mode, 0.3))
     return padded_input(draw, mode, draw.integer(1, 3)).options(mode=mode)
