@@ -174,17 +174,11 @@ def spectrum_traits(case: Case) -> dict[str, bool]:
     }
 
 
-def outside_guarantees(law: str, case: Case) -> str | None:
-    if law == "errors" and not all(np.isfinite(spec.array).all() for spec in case.tensors.values()):
-        return "the Numerical accuracy note allows anything on non-finite input, even a crash"
-    return None
-
-
 def at_a_kink(law: str, case: Case) -> str | None:
     """For functions of singular values taken by their rank."""
     if law == "second_order" and any(spectrum_traits(case).values()):
         return "sorted singular values have a kink where two meet or one is zero"
-    return outside_guarantees(law, case)
+    return None
 
 
 def linalg(name: str, inputs: str | Generator, reference: Callable[..., Any], **facts: Any) -> Op:
@@ -192,7 +186,7 @@ def linalg(name: str, inputs: str | Generator, reference: Callable[..., Any], **
         "accuracy": NORMWISE,
         "dtypes": INEXACT,
         "batch": stacked("pivots", "tau"),
-        "exempt_when": outside_guarantees,
+        "finite_only": True,
         "cost": 2,
     }
     return op(name, inputs, reference=reference, **usual | facts)

@@ -8,7 +8,7 @@ from ..accuracy import EXACT
 from ..case import Case, TensorSpec, args
 from ..draw import Draw
 from ..dtype import COMPLEX, Array, int32
-from ..layout import Shape
+from ..layout import PLAIN, Shape
 from ._matrices import (
     ANY_RANK,
     adjoint,
@@ -81,10 +81,14 @@ def _unpack(packed: Array, pivots: Array, unpack_data: bool = True, unpack_pivot
 
 
 def _pivot_traits(case: Case) -> dict[str, bool]:
-    """Whether there is one pivot for each step of each matrix, and a matrix for each right-hand side."""
-    packed, pivots, *rest = case.tensors.values()
+    """The pivots fit if there is one for each step of each matrix, and no further right-hand side."""
+    pivots, b = case.tensors["pivots"], case.tensors.get("B")
+    packed = case.tensors.get("LU") or case.tensors["LD"]
     fit = packed.ndim > 1 and pivots.shape == (*packed.shape[:-2], min(packed.shape[-2:]))
-    return {"pivots_fit": fit and all(math.prod(b.shape[:-2]) <= math.prod(packed.shape[:-2]) for b in rest)}
+    return {
+        "pivots_fit": fit and (b is None or math.prod(b.shape[:-2]) <= math.prod(packed.shape[:-2])),
+        "pivots_strided": pivots.layout != PLAIN,
+    }
 
 
 def _packed_lu(draw: Draw) -> Case:
@@ -159,8 +163,13 @@ linalg(
     traits=_pivot_traits,
     batch=lambda case: stacked("pivots")(case) if all(case.kwargs.values()) else None,
 )
-linalg("torch.linalg.lu_solve", _lu_solve_inputs, _lu_solve)
-linalg("torch.lu_solve", _older_lu_solve_inputs, lambda b, packed, pivots: _lu_solve(packed, pivots, b))
+linalg("torch.linalg.lu_solve", _lu_solve_inputs, _lu_solve, traits=_pivot_traits)
+linalg(
+    "torch.lu_solve",
+    _older_lu_solve_inputs,
+    lambda b, packed, pivots: _lu_solve(packed, pivots, b),
+    traits=_pivot_traits,
+)
 
 
 def _indefinite(draw: Draw) -> Case:

@@ -22,7 +22,6 @@ from ._matrices import (
     magnitude,
     matrix,
     matrix_shape,
-    outside_guarantees,
     singular_values,
     spectrum_traits,
 )
@@ -179,23 +178,29 @@ def _as_matrices(case: Case) -> Case:
     return args(A=spec.holding(np.moveaxis(spec.array, case.kwargs.get("dim", (-2, -1)), (-2, -1))))
 
 
-def _spectral_exemption(law: str, case: Case) -> str | None:
-    order = case.kwargs.get("ord")
-    if law == "second_order" and order in (2, -2) and _takes_matrices(case):
-        return at_a_kink(law, _as_matrices(case))
-    return outside_guarantees(law, case) if order in SPECTRAL_ORDERS else None
+def _at_a_kink(law: str, case: Case) -> str | None:
+    by_rank = law == "second_order" and case.kwargs.get("ord") in (2, -2) and _takes_matrices(case)
+    return at_a_kink(law, _as_matrices(case)) if by_rank else None
 
 
 _NORM: dict[str, Any] = {
     "accuracy": _norm_accuracy,
     "dtypes": INEXACT,
     "options": WIDER_DTYPE,
-    "exempt_when": _spectral_exemption,
+    "exempt_when": _at_a_kink,
     "traits": lambda case: spectrum_traits(_as_matrices(case)) if _takes_matrices(case) else {},
 }
 op("torch.linalg.vector_norm", _vector_norm_inputs, reference=over_rows(_vector_norm), batch=unreduced, **_NORM)
-op("torch.linalg.matrix_norm", _matrix_norm_inputs, reference=_matrix_norm, batch=_matrices_apart, cost=2, **_NORM)
-op("torch.linalg.norm", _norm_inputs, reference=_norm, batch=unreduced, cost=2, **_NORM)
+op(
+    "torch.linalg.matrix_norm",
+    _matrix_norm_inputs,
+    reference=_matrix_norm,
+    batch=_matrices_apart,
+    finite_only=True,
+    cost=2,
+    **_NORM,
+)
+op("torch.linalg.norm", _norm_inputs, reference=_norm, batch=unreduced, finite_only=True, cost=2, **_NORM)
 
 
 def _condition_inputs(draw: Draw) -> Case:

@@ -27,7 +27,6 @@ from ._matrices import (
     matrix_shape,
     no_errors,
     one_matrix,
-    outside_guarantees,
     right_hand_side,
     singular_values,
     solved,
@@ -183,8 +182,8 @@ def _values_and_cutoff(case: Case) -> tuple[Array, Array, Array]:
 
 
 def _rank_is_unclear(law: str, case: Case) -> str | None:
-    if law == "errors" or case.setup.get("short"):
-        return outside_guarantees(law, case)
+    if case.setup.get("short"):
+        return None
     values, cutoff, error = _values_and_cutoff(case)
     near = np.abs(values - cutoff) < 1e-3 * cutoff + error
     return "rounding decides whether a singular value is above the cutoff" if near.any() else None
@@ -283,7 +282,8 @@ linalg(
     _lstsq,
     # The default driver, and with it the parts that are filled in, depends on the device.
     observe=lambda case: "" if "driver" in case.kwargs else "r[0]",
-    **_CUTS,
+    exempt_when=_rank_is_unclear,
+    traits=lambda case: _ranks(case) | _rank_traits(case),
     batch=lambda case: None if "driver" in case.kwargs else stacked()(case),
     cost=3,
 )

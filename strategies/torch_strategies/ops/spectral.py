@@ -156,13 +156,30 @@ def _svd(a: Array, full_matrices: bool = True) -> tuple[Array, ...]:
     return singular_values(a), a, *(eye_like(a, side) for side in sides)
 
 
+_DRIVER = {"driver": "documented to work only on CUDA"}
+
+
 def _older_svd(a: Array, some: bool = True, compute_uv: bool = True) -> tuple[Array, ...]:
     u, v = (0 * eye_like(a, side) for side in a.shape[-2:])
     return _svd(a, not some) if compute_uv else (u, singular_values(a), v)
 
 
-linalg("torch.linalg.svdvals", one_matrix(ANY_RANK, high=LONGEST_SPECTRAL_SIDE), singular_values, exempt_when=at_a_kink)
-linalg("torch.linalg.svd", _svd_inputs, _svd, options={"full_matrices": [False, True]}, cost=4, **_svd_forms("r[2].mH"))
+linalg(
+    "torch.linalg.svdvals",
+    one_matrix(ANY_RANK, high=LONGEST_SPECTRAL_SIDE),
+    singular_values,
+    exempt_when=at_a_kink,
+    undrawn=_DRIVER,
+)
+linalg(
+    "torch.linalg.svd",
+    _svd_inputs,
+    _svd,
+    options={"full_matrices": [False, True]},
+    undrawn=_DRIVER,
+    cost=4,
+    **_svd_forms("r[2].mH"),
+)
 linalg(
     "torch.svd",
     _svd_inputs,
