@@ -12,7 +12,7 @@ from ..catalog import leave_out, registered
 from ..draw import Draw
 from ..dtype import FLOATS, Array
 from ..ops._layers import F, log_softmax
-from ..ops._loss import FORMULA
+from ..ops._loss import FORMULA, chunked_limits
 from ._functional import wrapping
 from ._module import built, module
 
@@ -75,6 +75,12 @@ def _flat_linear_inputs(draw: Draw) -> Case:
     return args(**given, **linear, **sizes, bias=bias is not None)
 
 
+def _linear_limits(law: str, case: Case) -> str | None:
+    if "weight" in case.init and case.setup.get("route") == "constructor":
+        return "device= and dtype= are documented for the linear weight, and class weights are the caller's"
+    return chunked_limits(law, case)
+
+
 def _linear_cross_entropy(module: Any, x: Array, target: Array) -> Any:
     options, state = dict(module.init), dict(module.state)
     outputs = (options.pop("num_classes"), *options.pop("out_features", ()))
@@ -91,6 +97,7 @@ wrapping(
     given=["weight"],
     functional=None,
     reference=_linear_cross_entropy,
+    exempt_when=_linear_limits,
 )
 
 

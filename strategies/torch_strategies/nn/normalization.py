@@ -82,15 +82,32 @@ wrapping(
     },
 )
 wrapping("LocalResponseNorm", "local_response_norm")
-# It has no documentation of its own, and its arguments are those of LocalResponseNorm.
-wrapping("CrossMapLRN2d", "local_response_norm", inputs=partial(local_inputs, min_rank=4, max_rank=4))
 
 
-def _channel_norm_case(ranks: tuple[int, int], per_sample: bool, lazy: bool, draw: Draw) -> Case:
+def _cross_map_inputs(draw: Draw) -> Case:
+    """It has no documentation, but takes the arguments of LocalResponseNorm. Only an odd window has one reading."""
+    return local_inputs(draw, 4, 4).with_argument("size", draw.choice([5, 3, 9, 7, 1]))
+
+
+wrapping(
+    "CrossMapLRN2d",
+    "local_response_norm",
+    inputs=_cross_map_inputs,
+    functional=None,
+    traits=lambda case: {"window_slides": case.args["input"].shape[1] > (case.init["size"] + 1) // 2},
+    cost=3,
+)
+
+
+def _channel_norm_case(name: str, ranks: tuple[int, int], draw: Draw) -> Case:
+    per_sample, lazy = "Instance" in name, name.startswith("Lazy")
     # Instance norms have no parameters or running statistics by default, unless they are lazy.
     default = lazy or not per_sample
     affine, bias, tracks, training = not draw.flag(0.3), not draw.flag(0.2), not draw.flag(0.35), not draw.flag(0.4)
     shape = draw.shape(*ranks)
+    if name == "SyncBatchNorm":
+        # Its error message asks for at least one channel.
+        shape = (shape[0], max(shape[1], 1), *shape[2:])
     shape = with_spread(shape, per_sample) if training or not tracks else shape
     channels = shape[1]
     state: dict[str, Any] = {name: draw.tensor((channels,)) for name in ("weight", "bias")[: affine * (1 + bias)]}
@@ -104,7 +121,7 @@ def _channel_norm_case(ranks: tuple[int, int], per_sample: bool, lazy: bool, dra
         "track_running_stats": _unless_default(draw, tracks, default),
         "bias": _unless_default(draw, bias),
     }
-    x = draw.tensor(shape[1:] if per_sample and draw.flag(0.25) else shape)
+    x = draw.tensor(shape[1:] if per_sample and draw.flag(0.15) else shape)
     return replace(built(draw, args(input=x), init, state), training=training)
 
 
@@ -130,18 +147,22 @@ def _untracked_samples(rank: int, case: Case) -> Batch | None:
     return None if RUNNING[0] in case.state else leading("input", min_rank=rank, optional=True)(case)
 
 
-_LAZY_CALL = "(module.initialize_parameters({input}), {module}({input}))[1]"
+# A lazy module finds its size from the input, and becomes an ordinary one at its first call.
+_LAZY_CALL = (
+    "(hasattr(module, 'initialize_parameters') and module.initialize_parameters({input}), {module}({input}))[1]"
+)
 
 
 def _channel_module(name: str, ranks: tuple[int, int]) -> None:
     per_sample, lazy = "Instance" in name, name.startswith("Lazy")
     module(
         f"torch.nn.{name}",
-        partial(_channel_norm_case, ranks, per_sample, lazy),
+        partial(_channel_norm_case, name, ranks),
         reference=partial(_channel_norm, ranks[1], per_sample),
         accuracy=by_channel(per_sample, ranks[1]),
         mutates=(*RUNNING, "num_batches_tracked"),
         batch=partial(_untracked_samples, ranks[1]) if per_sample else None,
+        traits=lambda case: {"unbatched": per_sample and case.args["input"].ndim < ranks[1]},
         template=_LAZY_CALL if lazy else "",
         dtypes=FLOATS,
         cost=3 if lazy else 2,

@@ -53,7 +53,11 @@ def reduced(each: Callable[..., Any]) -> Callable[..., Array]:
         losses, count = losses if isinstance(losses, tuple) else (losses, np.size(losses))
         if reduction == "batchmean":
             count = len(losses) if losses.ndim else 1
-        return np.asarray(losses if reduction == "none" else np.sum(losses) / (1 if reduction == "sum" else count))
+        if reduction == "none":
+            return np.asanyarray(losses)
+        total, divisor = np.ma.getdata(losses).sum(), 1 if reduction == "sum" else count
+        # Over a total weight of 0, the parts of a loss may be divided before or after they are added.
+        return np.ma.masked_array(total / divisor, np.ma.is_masked(losses) or (divisor == 0 and total != 0))
 
     return reference
 
@@ -126,6 +130,11 @@ def negative_log_likelihood(
     if label_smoothing:
         losses = (1 - label_smoothing) * losses - label_smoothing * (x * weight).mean(-1)
     return np.where(counted, losses, 0), np.where(counted, weight[index], 0).sum()
+
+
+def chunked_limits(law: str, case: Case) -> str | None:
+    limited = "options" in case.init | case.kwargs and law in ("forward_ad", "second_order", "per_sample")
+    return "the chunked linear cross entropy is documented to support only a plain backward pass" if limited else None
 
 
 def cross_entropy(x: Array, target: Array, **options: Any) -> tuple[Array, Any]:

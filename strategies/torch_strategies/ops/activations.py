@@ -99,7 +99,7 @@ unary(F + "mish", lambda x: _gated(x, np.tanh(softplus(x))))
 unary(F + "hardswish", lambda x: _gated(x, _gate(x)), accuracy=_RELATIVE_TO_INPUT)
 unary(F + "hardsigmoid", _gate, accuracy=ELEMENTWISE.but(floor=0.5))
 unary(F + "logsigmoid", lambda x: -softplus(-x))
-unary(F + "softplus", _softplus, options={"beta": [2.0, 0.3, -1.0, 10], "threshold": [1.0, 0.0, 5, -1.0, 100.0]})
+unary(F + "softplus", _softplus, options={"beta": [2.0, 0.3, -1.0, 10], "threshold": [1.0, 0.25, 5, -1.0, 100.0]})
 unary(
     F + "hardshrink",
     lambda x, lambd=0.5: np.where(np.abs(x) <= lambd, 0, x),

@@ -17,6 +17,7 @@ from ._layers import F, softplus
 from ._loss import (
     FORMULA,
     PROBABILITY,
+    chunked_limits,
     class_targets,
     cross_entropy,
     loss,
@@ -64,11 +65,6 @@ def _chunking(draw: Draw, case: Case) -> Any:
     return draw.maybe(Built("torch.nn.LinearCrossEntropyOptions", kwargs=fields))
 
 
-def _chunked_limits(law: str, case: Case) -> str | None:
-    limited = "options" in case.kwargs and law in ("forward_ad", "second_order", "per_sample")
-    return "the chunked path is documented to support only a plain backward pass" if limited else None
-
-
 def _linear_cross_entropy(
     x: Array, matrix: Array, target: Array, linear_bias: Any = 0, options: Any = None, **rest: Any
 ) -> Any:
@@ -83,7 +79,7 @@ loss(
     _linear_cross_entropy,
     options=_SMOOTHING | {"options": _chunking},
     deprecated=False,
-    exempt_when=_chunked_limits,
+    exempt_when=chunked_limits,
     accuracy=FORMULA.but(degree=3),
     batch=unreduced("input", "target", min_rank=2),
     cost=2,
@@ -101,7 +97,9 @@ def _multi_margin_inputs(draw: Draw) -> Case:
 def _multi_margin(x: Array, target: Array, p: int = 1, margin: float = 1.0, weight: Array | None = None) -> Array:
     hinges = np.maximum(margin - np.take_along_axis(x, target[..., None], -1) + x, 0) ** p
     others = np.arange(x.shape[-1]) != target[..., None]
-    return np.asarray(np.where(others, hinges, 0).mean(-1) * (1 if weight is None else weight[target]))
+    scale = np.ones(target.shape) if weight is None else weight[target]
+    # Terms of 0 may be skipped, and then meet no infinite weight.
+    return np.ma.masked_array(np.where(others, hinges, 0).mean(-1) * scale, ~np.isfinite(scale))
 
 
 def _multilabel_margin_inputs(draw: Draw) -> Case:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import ACCUMULATING
+from ..accuracy import ACCUMULATING, Accuracy
 from ..case import Case, args
 from ..catalog import leave_out, op
 from ..draw import Draw
@@ -136,6 +136,11 @@ def _rms_norm(x: Array, normalized_shape: Shape, weight: Any = 1, eps: float = f
     return np.asarray(x / np.sqrt((x * x).sum(dims, keepdims=True) / np.prod(normalized_shape) + eps) * weight)
 
 
+def _rms_accuracy(case: Case) -> Accuracy:
+    terms = math.prod(case.arguments["normalized_shape"])
+    return ACCUMULATING.but(terms=lambda _: terms)
+
+
 def _rms_norm_inputs(draw: Draw) -> Case:
     case = trailing_inputs(draw)
     case.kwargs.pop("bias", None)
@@ -165,7 +170,7 @@ op(
     F + "rms_norm",
     _rms_norm_inputs,
     reference=_rms_norm,
-    accuracy=ACCUMULATING.but(terms=lambda case: int(np.prod(case.arguments["normalized_shape"]))),
+    accuracy=_rms_accuracy,
     defaults=lambda dtype: {"eps": dtype.accumulator.eps},
     batch=before_normalized,
     aliases=["torch.rms_norm"],
@@ -226,6 +231,15 @@ def _normalize_inputs(draw: Draw) -> Case:
     return args(input=x).options(p=p, dim=draw.maybe(dim, 0.7) if x.ndim > 1 else dim, eps=draw.option(0.5, 1e-3, 2.0))
 
 
+def _normalize_traits(case: Case) -> dict[str, Any]:
+    with np.errstate(all="ignore"):
+        norms = p_norm(
+            rows(np.abs(case.args["input"].array).astype(float), case.kwargs.get("dim", 1), False),
+            case.kwargs.get("p", 2),
+        )
+    return {"least_norm": float(np.fmin.reduce(norms, None, initial=math.inf))}
+
+
 def _normalize(x: Array, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Array:
     return np.asarray(x / np.maximum(p_norm(rows(x, dim, keepdim=True), p), eps))
 
@@ -234,6 +248,7 @@ op(
     F + "normalize",
     _normalize_inputs,
     reference=_normalize,
+    traits=_normalize_traits,
     accuracy=lambda case: norm_accuracy(case.kwargs.get("p", 2)).but(stepwise=True),
     batch=lambda case: unreduced(case, keeps_rank=True, default=1),
 )
