@@ -112,7 +112,8 @@ def _sampled_by_number(x: Array, grid: Array, mode: int, padding: int, corners: 
 
 def _affine_grid(draw: Draw, *, required: bool = False) -> Case:
     rank = draw.choice((2, 3))
-    sizes, batch = draw.shape(rank, rank, low=1), draw.size(1)
+    # A dim of length 1 is "not implemented" for the half types.
+    sizes, batch = draw.shape(rank, rank, low=1 + (draw.dtype.bits == 16)), draw.size(1)
     call = args(theta=draw.tensor((batch, rank, rank + 1)), size=(batch, draw.integer(1, 3), *sizes))
     return call.options(align_corners=draw.flag() if required else draw.option(True, False))
 
