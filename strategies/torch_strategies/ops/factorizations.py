@@ -1,6 +1,8 @@
 """Cholesky, LU and LDL factorizations, and the ops that use their packed forms."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -113,10 +115,15 @@ def _older_lu_solve_inputs(draw: Draw) -> Case:
     return args(B=tensors.pop("B"), **tensors)
 
 
+def _solved_in_turn(factors: Sequence[Array], b: Array, left: bool = True) -> Array:
+    """Solves with the product of `factors`, which would lose accuracy if it were formed."""
+    return reduce(lambda x, factor: solved(factor, x, left), factors if left else factors[::-1], b)
+
+
 def _lu_solve(packed: Array, pivots: Array, b: Array, left: bool = True, **options: bool) -> Array:
     permutation, lower, upper = _unpack(packed, pivots)
-    a = permutation @ lower @ upper
-    return solved(adjoint(a) if options.get("adjoint") else a, b, left)
+    factors = (permutation, lower, upper)
+    return _solved_in_turn([adjoint(f) for f in factors[::-1]] if options.get("adjoint") else factors, b, left)
 
 
 def _lu_identities(a: Array, pivot: bool = True) -> tuple[Array, ...]:
@@ -212,7 +219,7 @@ def _ldl_solve(packed: Array, pivots: Array, b: Array, hermitian: bool = False) 
         blocks[..., row:end, row:end] = packed[..., row:end, row:end]
         row = end
     mirror = adjoint if hermitian else np.matrix_transpose
-    return solved(lower @ (blocks + mirror(np.tril(blocks, -1))) @ mirror(lower), b)
+    return _solved_in_turn([lower, blocks + mirror(np.tril(blocks, -1)), mirror(lower)], b)
 
 
 def _through_factors(case: Case) -> str:

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from ..accuracy import ACCUMULATING, COPY, NORMWISE, Accuracy
 from ..case import OMIT, Case, args
@@ -72,6 +71,16 @@ def _power_inputs(draw: Draw) -> Case:
     return args(A=draw.tensor(shape, calm=True), n=draw.choice([2, 3, 1, 0, 4, 5, 7, 8]))
 
 
+def _exponential(a: Array) -> Array:
+    """Taylor's series, scaled and squared in extended precision. SciPy's expm can be off by over 100 ulps."""
+    halvings = max(math.frexp(np.abs(a).sum(-2).max(initial=0))[1] + 1, 0)
+    scaled = a.astype(np.result_type(a, np.longdouble)) / 2**halvings
+    total = unit = np.eye(a.shape[-1])
+    for order in range(16, 0, -1):
+        total = unit + scaled @ total / order
+    return np.linalg.matrix_power(total, 2**halvings).astype(a.dtype)
+
+
 def _exponent_inputs(draw: Draw) -> Case:
     """The algorithm is chosen for each matrix by its norm, so norms span many decades, also within a batch."""
     shape = matrix_shape(draw, square=True, high=LONGEST_SPECTRAL_SIDE)
@@ -92,7 +101,7 @@ linalg(
 linalg(
     "torch.linalg.matrix_exp",
     _exponent_inputs,
-    lambda a: scipy.linalg.expm(a) if a.size else a,
+    _exponential,
     aliases=["torch.matrix_exp", "torch.Tensor.matrix_exp"],
     traits=lambda case: {"norm": _matrix_norm(case.tensors["A"].array, 1)},
     cost=3,

@@ -1,7 +1,7 @@
 """Products of vectors, matrices and tensors."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -24,6 +24,16 @@ COMPOSED = ACCUMULATING.but(stepwise=True)
 def _chained(case: Case) -> Accuracy:
     """A product of any number of operands, taken two at a time."""
     return COMPOSED.but(degree=max(len(case.tensors), 2))
+
+
+def _in_any_order(product: Any, operands: Sequence[Array]) -> Any:
+    """Whether a NaN or an infinity meets the zero of an empty sum depends on the order of the products."""
+    open_ = any(not x.size for x in operands) and not all(np.isfinite(x).all() for x in operands)
+    return np.ma.masked_array(product, open_)
+
+
+def _chain_product(*matrices: Array) -> Any:
+    return _in_any_order(reduce(np.matmul, matrices), matrices)
 
 
 def _matmul(draw: Draw) -> Case:
@@ -219,20 +229,21 @@ def _einsum(draw: Draw) -> Case:
 
 def _einsum_reference(equation: str, *operands: Array) -> Any:
     # A sum of integers may come in int64, as that of torch.sum does.
-    return np.einsum(equation, *(x.astype(np.int64) if x.dtype.kind in "iu" else x for x in operands))
+    wide = [x.astype(np.int64) if x.dtype.kind in "iu" else x for x in operands]
+    return _in_any_order(np.einsum(equation, *wide), operands)
 
 
 op("torch.tensordot", _tensordot, reference=lambda a, b, dims=2: np.tensordot(a, b, dims))
 op(
     "torch.linalg.multi_dot",
     lambda draw: args(tensors=_chain(draw, vector_ends=True)),
-    reference=lambda tensors: reduce(np.matmul, tensors),
+    reference=lambda tensors: _chain_product(*tensors),
     accuracy=_chained,
 )
 op(
     "torch.chain_matmul",
     lambda draw: args(**{f"matrix{i}": spec for i, spec in enumerate(_chain(draw, vector_ends=False))}),
-    reference=lambda *matrices: reduce(np.matmul, matrices),
+    reference=_chain_product,
     accuracy=_chained,
 )
 # With one operand and nothing to sum, the result is a view.
