@@ -135,6 +135,10 @@ def _decode_layout(data: dict[str, Any]) -> Layout:
     return layout._replace(shares=layout.shares and _name(layout.shares))
 
 
+def _decode_range(low: Any, high: Any, nonzero: Any) -> Range:
+    return Range(low if type(low) is int else float(low), high if type(high) is int else float(high), bool(nonzero))
+
+
 def _decode_tensor(data: dict[str, Any]) -> TensorSpec:
     shape, dtype = tuple(map(int, data["tensor"])), dtype_named(data["dtype"])
     if math.prod(shape) > MAX_ELEMENTS:
@@ -142,6 +146,6 @@ def _decode_tensor(data: dict[str, Any]) -> TensorSpec:
     number = (bool, int, float, complex)[dtype.kind]
     flat = dtype.round(np.array([number(value) for value in data["values"]], dtype.holder))
     values = np.full(shape, flat[0]) if flat.size == 1 else flat.reshape(shape)
-    within = Range(float(data["within"][0]), float(data["within"][1]), data["within"][2]) if "within" in data else None
+    within = _decode_range(*data["within"]) if "within" in data else None
     flags = {flag: data[flag] for flag in _FLAGS if flag in data}
     return TensorSpec(shape, dtype, values, _decode_layout(data.get("layout", {})), within, **flags)

@@ -66,8 +66,8 @@ def _shortest(values: Array, dtype: DType) -> Any:
     return short.tolist()
 
 
-def _dense(values: Array, dtype: DType, where: str) -> str:
-    options = f", dtype={dtype}{where}"
+def _dense(values: Array, dtype: DType) -> str:
+    options = f", dtype={dtype}"
     if values.size == 0:
         return f"torch.zeros({values.shape}{options})"
     with np.errstate(all="ignore"):
@@ -77,19 +77,19 @@ def _dense(values: Array, dtype: DType, where: str) -> str:
             return f"torch.tensor({literal(_shortest(values, dtype))}{options})"
     packed = base64.b64encode(zlib.compress(values.tobytes())).decode()
     raw = f"torch.frombuffer(bytearray(zlib.decompress(base64.b64decode({packed!r}))), dtype=torch.{values.dtype})"
-    return f"{raw}.reshape({values.shape}).to(dtype={dtype}{where}, copy=True)"
+    return f"{raw}.reshape({values.shape}).to({dtype}, copy=True)"
 
 
 def tensor_source(spec: TensorSpec, device: str = "cpu") -> str:
     """An expression for the tensor that `build` makes."""
-    layout, where = spec.layout, "" if device == "cpu" or spec.host else f", device={device!r}"
+    layout, where = spec.layout, "" if device == "cpu" or spec.host else f".to({device!r})"
     shape = layout.stored_shape(spec.shape)
     values = spec.stored
     values = np.conj(values) if layout.conj else values
-    text = _dense(np.asarray(np.negative(values) if layout.neg else values), spec.dtype, where)
+    text = _dense(np.asarray(np.negative(values) if layout.neg else values), spec.dtype) + where
     strides, slots = layout.placement(shape)
     if (strides, slots) != Layout().placement(shape):
-        storage = f"torch.full(({slots},), {literal(filler(spec.dtype))}, dtype={spec.dtype}{where})"
+        storage = f"torch.full(({slots},), {literal(filler(spec.dtype))}, dtype={spec.dtype}){where}"
         text = f"{storage}.as_strided({shape}, {strides}, {layout.offset}).copy_({text})"
     text += f".expand({spec.shape})" * (shape != spec.shape) + ".conj()" * layout.conj
     return NEGATIVE_VIEW.format(text) if layout.neg else text

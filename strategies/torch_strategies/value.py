@@ -165,6 +165,7 @@ DISTRIBUTIONS: dict[str, Callable[[Recipe, int, DType], Array]] = {
 }
 
 
+@np.errstate(all="ignore")
 def expand(recipe: Recipe, shape: tuple[int, ...], dtype: DType, within: Range | None = None) -> Array:
     """The array that `recipe` stands for, exactly representable in `dtype`."""
     count, make = math.prod(shape), DISTRIBUTIONS[recipe.distribution]

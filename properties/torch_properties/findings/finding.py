@@ -25,6 +25,11 @@ from .shrink import shrink
 FORMAT = 1
 # A failure that depends on uninitialised memory may need more than one try.
 CONFIRMATIONS = 3
+# A case that outran the full limit once and this limit again, in a fresh worker, is a hang.
+HANG_SECONDS = 4.0
+UNVERIFIED = (
+    "# This script did not fail when it was tried, although its case does. Use: torch-properties replay case.json\n"
+)
 _MODULES = ("base64", "cmath", "math", "zlib")
 # These judge the plain call's values, so one bug in a kernel shows in all of them.
 _VALUE_LAWS = ("reference", "batch", "scalars", "device")
@@ -128,7 +133,9 @@ def script_fails(worker: Runs, target: Target, failure: Failure, script: str) ->
     """Whether the script, in a fresh process, fails in the way that the case did."""
     worker.restart(bare=True)
     try:
-        error = worker.call(run_script, script, target.op, 3.0 if failure.kind == "timeout" else target.seconds)
+        error = worker.call(
+            run_script, script, target.op, HANG_SECONDS if failure.kind == "timeout" else target.seconds
+        )
     except Died as died:
         return failure.kind == ("timeout" if died.timed_out else "crash")
     finally:
@@ -138,14 +145,27 @@ def script_fails(worker: Runs, target: Target, failure: Failure, script: str) ->
 
 
 def _confirmed(bench: Bench, case: Case, like: Failure) -> Finding | None:
+    unscripted = []
     for _ in range(CONFIRMATIONS):
         bench.worker.restart()
-        failure = bench.run(case, explain=True)
+        failure = bench.run(case, explain=True, seconds=HANG_SECONDS if like.kind == "timeout" else None)
         if failure and failure.kind == like.kind:
-            script = script_for(failure, bench.worker.preload)
-            if script_fails(bench.worker, bench.target, failure, script):
-                return Finding(bench.target, case, failure, script, bench.worker.preload, ordinary=bench.ordinary)
-    return None
+            finding = Finding(
+                bench.target,
+                case,
+                failure,
+                script_for(failure, bench.worker.preload),
+                bench.worker.preload,
+                ordinary=bench.ordinary,
+            )
+            if script_fails(bench.worker, bench.target, failure, finding.script):
+                return finding
+            unscripted.append(finding)
+    if len(unscripted) < CONFIRMATIONS:
+        return None
+    # The case fails every time, so it must not be lost for want of a script.
+    unscripted[0].script = UNVERIFIED + unscripted[0].script
+    return unscripted[0]
 
 
 def investigate(

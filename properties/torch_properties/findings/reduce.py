@@ -111,6 +111,15 @@ def _groups_of_dims(case: Case) -> list[tuple[int, list[tuple[str, int]]]]:
     return groups
 
 
+def _shorter(size: int) -> Iterator[Array]:
+    """The indices left by cutting less and less off either end, and then by cutting pieces out of the middle."""
+    every = np.arange(size)
+    for cut in dict.fromkeys([size - 1, *(size >> shift for shift in range(1, size.bit_length()))]):
+        yield from (every[:-cut], every[cut:])
+    for count in dict.fromkeys([min(size - 2, 1), min(size - 2, 3), min(size - 2, 8)]):
+        yield from (np.delete(every, piece) for piece in (np.array_split(every[1:-1], count) if count else ()))
+
+
 def _fewer_elements(case: Case, free: bool) -> Candidates:
     groups = _groups_of_dims(case)
     bounds = {
@@ -128,11 +137,10 @@ def _fewer_elements(case: Case, free: bool) -> Candidates:
             or (len(group) == 1 and any(n == size and len(other) > 1 for n, other in groups))
         ):
             continue
-        cuts = dict.fromkeys([size - 1, *(size >> shift for shift in range(1, size.bit_length()))])
-        for part in (part for cut in cuts for part in (slice(size - cut), slice(cut, None))):
+        for kept in _shorter(size):
             edits: dict[str, Array] = {}
             for name, axis in group:
-                edits[name] = edits.get(name, case.tensors[name].array)[(..., part, *[slice(None)] * (-axis - 1))]
+                edits[name] = edits.get(name, case.tensors[name].array).take(kept, axis)
             yield from _edited(case, edits)
 
 

@@ -206,7 +206,7 @@ class InProcess:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"), torch.random.fork_rng(devices=[]):
+            with warnings.catch_warnings(), np.errstate(all="ignore"), torch.random.fork_rng(), torch.enable_grad():
                 warnings.simplefilter("ignore")
                 return function(*arguments)
         finally:

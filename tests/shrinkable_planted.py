@@ -1,0 +1,5 @@
+"""Preload this to plant the faults of shrinkable.py."""
+
+import shrinkable
+
+shrinkable.plant_all()

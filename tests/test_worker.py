@@ -1,0 +1,68 @@
+"""The worker: shrinking through crashes, hangs, and running out of memory."""
+
+import os
+import resource
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+import shrinkable
+from planting import search, target
+
+from torch_properties.findings.bench import Bench
+from torch_properties.runner.search import Search
+from torch_properties.worker.client import Worker
+
+
+@pytest.fixture(scope="module")
+def worker():
+    with closing(Worker()) as started:
+        yield started
+
+
+def planted(monkeypatch, tmp_path, source):
+    (tmp_path / "fault.py").write_text(f"import torch\nright = torch.sin\n{source}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    return closing(Worker(["fault"], memory=1 << 30))
+
+
+def test_nine_in_ten_faults_shrink_to_their_smallest_case(worker):
+    worker.preload = ["shrinkable_planted"]
+    worker.restart()
+    larger = {}
+    for name, (law, _, _, smallest) in shrinkable.FAULTS.items():
+        (finding,) = search(f"torch.{name}", law, worker=worker, cases=3000, dtypes=["float32"]).findings
+        assert not finding.script.startswith("# This script did not fail")
+        if (size := sum(spec.numel for spec in finding.case.tensors.values())) > smallest:
+            larger[name] = size
+    assert len(larger) <= len(shrinkable.FAULTS) // 10, larger
+
+
+def test_a_hang_is_a_shrunk_failure(monkeypatch, tmp_path):
+    source = "def sin(x):\n    while x.numel() > 1:\n        pass\n    return right(x)\ntorch.sin = sin"
+    chosen = target("torch.sin", "reference", ["float32"])
+    with planted(monkeypatch, tmp_path, source) as faulty:
+        found = Search(Bench(faulty, replace(chosen, law=replace(chosen.law, seconds=2))))
+        found.explore(0, 10)
+    (finding,) = found.findings
+    assert finding.failure.kind == "timeout" and finding.case.tensors["input"].numel == 2
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="memory is capped on Linux")
+def test_running_out_of_memory_is_a_shrunk_failure(monkeypatch, tmp_path):
+    source = "torch.sin = lambda x: (torch.empty(2**29 if x.numel() > 2 else 0), right(x))[1]"
+    with planted(monkeypatch, tmp_path, source) as faulty:
+        (finding,) = search("torch.sin", "reference", worker=faulty, dtypes=["float32"]).findings
+    assert "memory" in finding.failure.message and finding.case.tensors["input"].numel == 3
+
+
+def test_a_workers_memory_stays_flat(worker):
+    worker.preload = []
+    worker.restart()
+
+    def peak_after(seed):
+        search("torch.mul", "variants", worker=worker, cases=3000, seed=seed)
+        return worker.call(resource.getrusage, resource.RUSAGE_SELF).ru_maxrss
+
+    first = peak_after(0)
+    assert max(map(peak_after, (1, 2))) < 1.15 * first
