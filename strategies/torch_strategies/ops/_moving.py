@@ -98,9 +98,13 @@ def offset(draw: Draw, reach: int) -> int:
 
 def bounds(draw: Draw, length: int) -> slice:
     """A slice with a positive step, whose ends may be missing, negative or out of range."""
-    low, high = sorted(draw.integer(0, length + 1) for _ in range(2))
-    low, high = (high, low) if draw.flag(0.05) else (min(low, high - 1), high)
-    start, end = (either_end(draw, place, length) if draw.flag(0.6) else None for place in (low, high))
+    low, high = sorted(draw.integer(0, length) for _ in range(2))
+    low, high = max(min(low, high - 1), 0), max(high, min(length, 1))
+    if draw.flag(0.3):
+        low, high = draw.choice(
+            [(low - length, high), (low, high - length - 1), (-length - 2, length + 2), (high + 1, low)]
+        )
+    start, end = (place if draw.flag(0.6) else None for place in (low, high))
     return slice(start, end, draw.choice([None, None, 1, 2, 3, length + 1]))
 
 

@@ -108,6 +108,7 @@ op(
     _blocks,
     reference=_block_diag,
     returns=lambda case: common_dtype(*case.tensors.values()),
+    traits=lambda case: {"empty_vector": any(spec.shape == (0,) for spec in case.tensors.values())},
     accuracy=COPY,
 )
 
