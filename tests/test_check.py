@@ -8,11 +8,11 @@ import sys
 import numpy as np
 import pytest
 import torch
-from command import ENVIRONMENT
 from hypothesis import settings
 from hypothesis import strategies as st
 
 import torch_strategies as ts
+from command import ENVIRONMENT
 from torch_properties import check
 
 QUICK = {"properties": "reference", "dtypes": torch.float32}

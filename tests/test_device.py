@@ -3,8 +3,8 @@
 from contextlib import closing
 
 import pytest
-from planting import search
 
+from planting import search
 from torch_properties.runner.tester import status_of
 from torch_properties.worker.client import Worker
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 import torch
-from planting import search, target
 
+from planting import search, target
 from torch_properties.findings.known import BadFile, load, read_file
 from torch_properties.runner.witnesses import Witnesses
 from torch_properties.worker.client import InProcess

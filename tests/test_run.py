@@ -11,8 +11,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from command import COMMAND, ENVIRONMENT, FAULTY, FINDINGS, command, findings, records
 
+from command import COMMAND, ENVIRONMENT, FAULTY, FINDINGS, command, findings, records
 from torch_properties.cli import main
 
 SELECTION = ["--op", "sin,cos,tan", "--property", "reference,layout,batch", "--dtype", "float32", "--preload", "faulty"]

@@ -5,8 +5,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from planting import search
 
+from planting import search
 from torch_properties.compare.judge import Expectation, judge
 from torch_properties.compare.tolerance import Tolerance
 from torch_strategies.accuracy import ACCUMULATING, ELEMENTWISE

@@ -6,9 +6,9 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+
 import shrinkable
 from planting import search, target
-
 from torch_properties.findings.bench import Bench
 from torch_properties.runner.search import Search
 from torch_properties.worker.client import Worker

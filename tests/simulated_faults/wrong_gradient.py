@@ -1,4 +1,5 @@
 import torch
+
 from simulated_device import FAULTS
 
 
