@@ -9,7 +9,7 @@ from ..accuracy import EXACT
 from ..case import Case, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import INTEGERS, Array, int64
+from ..dtype import INTEGERS, PROMOTABLE, Array, int64
 from ._indices import (
     gathered,
     index_tensor,
@@ -76,7 +76,8 @@ moving(
     accuracy=REREAD,
     batch=apart_from(dim=None),
 )
-moving("torch.index_select", _selected, selected, accuracy=REREAD, batch=apart_from(dim=None))
+# The wide unsigned dtypes, documented as having limited support, work only where whole slices are copied.
+moving("torch.index_select", _selected, selected, accuracy=REREAD, dtypes=PROMOTABLE, batch=apart_from(dim=None))
 moving("torch.take", _taken, lambda x, index: x.ravel()[index], accuracy=REREAD)
 moving("torch.take_along_dim", _taken_along, _take_along_dim, accuracy=REREAD, batch=apart_from(dim=None))
 moving("torch.masked_select", _masked, _masked_select)

@@ -99,6 +99,7 @@ moving(
     _interleaved,
     _repeat_interleave,
     accuracy=REREAD.but(terms=_repeat_count),
+    dtypes=PROMOTABLE,
     batch=apart_from(dim=None),
     refusals={"meta tensor without output_size": "the result's size depends on the values of repeats"},
     exempt_when=lambda name, case: "the method requires repeats" if name == "variants" and len(case.args) < 2 else None,

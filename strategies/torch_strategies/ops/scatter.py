@@ -15,7 +15,7 @@ import numpy as np
 from ..accuracy import ACCUMULATING, COPY, EXACT, Accuracy
 from ..case import OMIT, Case, TensorSpec, args, map_value
 from ..draw import Draw
-from ..dtype import Array, bool_
+from ..dtype import FLOATS, INTEGERS, Array, bool_
 from ..traits import largest
 from ._indices import (
     coordinates,
@@ -174,6 +174,8 @@ moving(
     _with_reduction(_slices, "prod", "mean", "amax", "amin"),
     _index_write,
     accuracy=_accuracy,
+    # For the other dtypes, torch says that most combinations of rank, reduce and include_self are not implemented.
+    dtypes=FLOATS + INTEGERS,
     batch=_ALONG_DIM,
     refusals=_MANY_ZEROS,
 )
