@@ -48,11 +48,6 @@ def matrix_shape(draw: Draw, *, square: bool = False, low: int = 0, high: int = 
     return (*(() if draw.flag(0.3) else draw.shape(0, 3, high=300)[: draw.choice([1, 1, 2, 3])]), rows, columns)
 
 
-def broadcast_batches(draw: Draw, shape: Shape) -> tuple[Shape, Shape]:
-    """`shape` and the batch dims of another operand, either of which may have to broadcast."""
-    return (*draw.broadcastable(shape[:-2], 0.25), *shape[-2:]), draw.broadcastable(shape[:-2])
-
-
 def unitary(draw: Draw, shape: Shape) -> Array:
     """Orthonormal columns."""
     q, r = np.linalg.qr(draw.normal(shape))
@@ -134,6 +129,16 @@ def one_matrix(kinds: Sequence[str] = INVERTIBLE, **limits: Any) -> Generator:
 def right_hand_side(draw: Draw, batch: Shape, size: int, left: bool = True) -> TensorSpec:
     count = draw.size(0, LONGEST_SIDE)
     return draw.tensor((*batch, size, count) if left else (*batch, count, size), calm=True)
+
+
+def system(draw: Draw, left: bool = True) -> tuple[Shape, TensorSpec]:
+    """The shape of square matrices, and a right-hand side. The batch dims of either may have to broadcast."""
+    shape = matrix_shape(draw, square=True)
+    batch, size = shape[:-2], shape[-1]
+    if batch and size < 10 and draw.flag(0.2):
+        # Matrices with the shape of one vector for each system, which a formula that calls solve takes them for.
+        return (*batch[:-1], size, size, size), draw.tensor((*batch[:-1], size, size), calm=True)
+    return (*draw.broadcastable(batch, 0.25), size, size), right_hand_side(draw, draw.broadcastable(batch), size, left)
 
 
 def solved(a: Array, b: Array, left: bool = True) -> Array:

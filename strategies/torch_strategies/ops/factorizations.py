@@ -14,7 +14,6 @@ from ..layout import PLAIN, Shape
 from ._matrices import (
     ANY_RANK,
     adjoint,
-    broadcast_batches,
     eye_like,
     general,
     hermitian,
@@ -29,6 +28,7 @@ from ._matrices import (
     solved,
     spectrum,
     stacked,
+    system,
     unitary,
     with_dominant_diagonal,
 )
@@ -100,9 +100,9 @@ def _packed_lu(draw: Draw) -> Case:
 
 
 def _lu_system(draw: Draw, left: bool = True) -> dict[str, TensorSpec]:
-    shape, batch = broadcast_batches(draw, matrix_shape(draw, square=True))
+    shape, b = system(draw, left)
     packed = matrix(draw, with_dominant_diagonal(draw, shape))
-    return {"LU": packed, "pivots": _row_swaps(draw, shape), "B": right_hand_side(draw, batch, shape[-1], left)}
+    return {"LU": packed, "pivots": _row_swaps(draw, shape), "B": b}
 
 
 def _lu_solve_inputs(draw: Draw) -> Case:

@@ -17,7 +17,6 @@ from ._matrices import (
     INVERTIBLE,
     LONGEST_SPECTRAL_SIDE,
     adjoint,
-    broadcast_batches,
     general,
     hermitian,
     is_deficient,
@@ -30,8 +29,8 @@ from ._matrices import (
     right_hand_side,
     singular_values,
     solved,
-    spectrum_traits,
     stacked,
+    system,
     with_dominant_diagonal,
 )
 
@@ -43,11 +42,11 @@ def _is_vector(a: Array | TensorSpec, b: Array | TensorSpec) -> bool:
 
 
 def _system(draw: Draw) -> Case:
-    shape, batch = broadcast_batches(draw, matrix_shape(draw, square=True))
-    a, left = matrix(draw, general(draw, shape) * magnitude(draw)), draw.option(False, True)
+    left = draw.option(False, True)
+    shape, b = system(draw, left)
+    a = matrix(draw, general(draw, shape) * magnitude(draw))
     if left and draw.flag(0.25):
         return args(A=a, B=draw.tensor(draw.choice([shape[:-1], shape[-1:]]), calm=True)).options(left=left)
-    b = right_hand_side(draw, batch, shape[-1], left)
     # A matrix with the shape of a batch of vectors is taken for one, and vectors go only with left=True.
     return args(A=a, B=b).options(left=OMIT if _is_vector(a, b) else left)
 
@@ -84,8 +83,8 @@ def _triangle(a: Array, upper: bool, unitriangular: bool = False) -> Array:
 
 def _triangular_system(draw: Draw, left: bool = True) -> tuple[TensorSpec, TensorSpec]:
     """The other triangle holds values too, which must not be read."""
-    shape, batch = broadcast_batches(draw, matrix_shape(draw, square=True))
-    return matrix(draw, with_dominant_diagonal(draw, shape)), right_hand_side(draw, batch, shape[-1], left)
+    shape, b = system(draw, left)
+    return matrix(draw, with_dominant_diagonal(draw, shape)), b
 
 
 def _solve_triangular(draw: Draw) -> Case:
@@ -126,9 +125,9 @@ def _cholesky_factor(draw: Draw, shape: Shape) -> Case:
 
 
 def _cholesky_system(draw: Draw) -> Case:
-    shape, batch = broadcast_batches(draw, matrix_shape(draw, square=True))
+    shape, b = system(draw)
     factor = _cholesky_factor(draw, shape)
-    return args(B=right_hand_side(draw, batch, shape[-1]), **factor.args).options(**factor.kwargs)
+    return args(B=b, **factor.args).options(**factor.kwargs)
 
 
 def _cholesky_inverse(factor: Array, upper: bool = False) -> Array:
@@ -137,7 +136,12 @@ def _cholesky_inverse(factor: Array, upper: bool = False) -> Array:
 
 
 linalg("torch.cholesky_inverse", lambda d: _cholesky_factor(d, matrix_shape(d, square=True)), _cholesky_inverse)
-linalg("torch.cholesky_solve", _cholesky_system, lambda b, factor, upper=False: _cholesky_inverse(factor, upper) @ b)
+linalg(
+    "torch.cholesky_solve",
+    _cholesky_system,
+    lambda b, factor, upper=False: _cholesky_inverse(factor, upper) @ b,
+    traits=lambda case: {"like_vectors": _is_vector(case.tensors["L"], case.tensors["B"])},
+)
 
 
 def _square_tensor(draw: Draw) -> tuple[Array, int]:
@@ -193,10 +197,10 @@ def _rank_traits(case: Case) -> dict[str, Any]:
     """What the cutoff drops, and whether a column is zero or the leading ones are dependent."""
     values, cutoff, error = _values_and_cutoff(case)
     cut, spec = values <= cutoff, case.tensors["A"]
+    leading = singular_values(spec.array[..., : spec.shape[-2]])
     return {
         "dropped": "nonzero" if (cut & (values > error)).any() else "zeros" if cut.any() else "nothing",
-        "dependent": spectrum_traits(args(A=spec.holding(spec.array[..., : spec.shape[-2]])))["singular"]
-        or not spec.array.any(-2).all(),
+        "dependent": (leading <= 4 * np.maximum(cutoff, 4 * error)).any() or not spec.array.any(-2).all(),
     }
 
 
