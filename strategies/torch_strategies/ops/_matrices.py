@@ -65,7 +65,7 @@ def spectrum(draw: Draw, shape: Shape, kind: str) -> Array:
         return np.ones(shape)
     count = shape[-1]
     steps = np.arange(count) + 0.5 + 0.3 * np.tanh(draw.normal(shape).real)
-    values = 2 ** (1 - 2 * steps / max(count, 1))
+    values: Array = 2 ** (1 - 2 * steps / max(count, 1))
     if kind == "ill-conditioned":
         values[..., -1:] *= draw.dtype.accumulator.eps ** (1 / 3)
     if kind == "deficient":
@@ -113,12 +113,12 @@ def magnitude(draw: Draw) -> float:
     return 1.0 if draw.calm else draw.choice([1.0, 1e3, 1e-3, 1e7, 1e-7])
 
 
-def matrix(draw: Draw, values: Array, **flags: Any) -> TensorSpec:
+def matrix(draw: Draw, values: Array, *, scalable: bool = True, **flags: Any) -> TensorSpec:
     """A literal in any layout. Only a batch dim can be expanded, since that keeps each matrix as it is."""
     layout = draw.layout()
     if layout.stored_shape(values.shape)[-2:] != values.shape[-2:]:
         layout = layout._replace(expanded=None)
-    return draw.literal(values, layout=layout, **{"scalable": True} | flags)
+    return draw.literal(values, layout=layout, scalable=scalable, **flags)
 
 
 def one_matrix(kinds: Sequence[str] = INVERTIBLE, **limits: Any) -> Generator:
@@ -187,7 +187,7 @@ def at_a_kink(law: str, case: Case) -> str | None:
 
 
 def linalg(name: str, inputs: str | Generator, reference: Callable[..., Any], **facts: Any) -> Op:
-    usual = {
+    usual: dict[str, Any] = {
         "accuracy": NORMWISE,
         "dtypes": INEXACT,
         "batch": stacked("pivots", "tau"),

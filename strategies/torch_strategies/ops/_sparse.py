@@ -31,7 +31,8 @@ def _traits(case: Case) -> dict[str, bool]:
 
 def sparse_op(name: str, inputs: Generator, **facts: Any) -> None:
     """Results are compared as dense tensors, whose gradient goes to the specified elements alone."""
-    op(name, inputs, **{"observe": "r.to_dense()", "exempt": _EXEMPT, "traits": _traits} | facts)
+    usual: dict[str, Any] = {"observe": "r.to_dense()", "exempt": _EXEMPT, "traits": _traits}
+    op(name, inputs, **usual | facts)
 
 
 def calling(function: str, *positional: str) -> Callable[[Case], str]:

@@ -205,7 +205,7 @@ def _istft(
     places = np.arange(n_fft)[:, None] + (hop_length or n_fft // 4) * np.arange(x.shape[-1])
     total = int(places.max()) + 1
     signal, envelope = np.zeros((*x.shape[:-2], total), frames.dtype), np.zeros(total)
-    np.add.at(signal, (..., places), frames)
+    np.add.at(signal.T, places.T, frames.T)
     np.add.at(envelope, places, np.abs(window) ** 2)
     start = n_fft // 2 * center
     length = length or total - 2 * start

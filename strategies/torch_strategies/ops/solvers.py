@@ -173,7 +173,7 @@ def _cutoff(a: Array, values: Array, precision: DType, atol: Any = None, rtol: A
     """The singular value at or below which the others count as zero."""
     atol, rtol = (np.asarray(0.0 if atol is None else atol), others.get("rcond", rtol))
     rtol = np.where(atol > 0, 0, precision.eps * max(a.shape[-2:])) if rtol is None else np.asarray(rtol)
-    return np.maximum(atol[..., None], rtol[..., None] * values[..., :1])
+    return np.asarray(np.maximum(atol[..., None], rtol[..., None] * values[..., :1]))
 
 
 def _values_and_cutoff(case: Case) -> tuple[Array, Array, Array]:

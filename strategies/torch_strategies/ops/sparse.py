@@ -214,8 +214,8 @@ def _diagonals(draw: Draw) -> Case:
 
 def _spdiags(diagonals: Array, offsets: Array, shape: tuple[int, int], layout: str = "") -> Array:
     """Element j of a diagonal goes into column j."""
-    which, column = np.indices(diagonals.shape)
-    row = column - offsets[which]
+    column = np.broadcast_to(np.arange(diagonals.shape[1]), diagonals.shape)
+    row = column - offsets[:, None]
     inside = (row >= 0) & (row < shape[0]) & (column < shape[1])
     return dense(np.stack([row[inside], column[inside]]), diagonals[inside], shape)
 
