@@ -1,14 +1,17 @@
 """What elementwise ops share: broadcasting, mixed dtypes, Python scalars and sweeps of special values."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
+
+import numpy as np
 
 from ..accuracy import ELEMENTWISE
 from ..case import Case, TensorSpec, common_dtype
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import BOOL, INTEGER, PROMOTABLE, DType, bool_, promote, scalar_dtype
+from ..dtype import BOOL, INTEGER, PROMOTABLE, DType, bool_, complex32, float16, float32, promote, scalar_dtype
 from ..entry import Generator, Op
 from ..value import Range, Recipe, special_values
 
@@ -54,26 +57,36 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
 
     def generate(draw: Draw) -> Case:
         sweep = not draw.calm and draw.flag(0.2, "sweep")
-        laps = len(special_values(draw.dtype)) if len(slots) > 1 else 3
-        shape = (len(special_values(draw.dtype)) * laps,) if sweep else draw.shape()
+        # Kernels have paths of their own for a single number, so that meets every special value too.
+        pairs = sweep and len(slots) > 1 and draw.flag(0.6, "sweep")
+        count = len(special_values(draw.dtype))
+        shape = (count * (count if pairs else 3),) if sweep else draw.shape()
         free = [name for name, slot in slots.items() if slot.dtype is None]
         main = draw.source.pick(free, "operand")
         drawn: dict[str, Any] = {}
         promoted = draw.dtype
         for place, (name, slot) in enumerate(slots.items()):
-            dtype = slot.dtype or (draw.partner_dtype() if mixed and name != main else draw.dtype)
+            single = name != main and not pairs and (sweep or draw.flag(0.12, "operand"))
+            # A 0-d tensor has its own rank in promotion, which shows only beside another dtype.
+            mixing = 0.6 if single else 0.25
+            dtype = slot.dtype or (draw.partner_dtype(mixing) if mixed and name != main else draw.dtype)
             if name in free and dtype is not draw.dtype:
                 dtype = dtype if promote(promoted, dtype) in draw.dtypes else draw.dtype
                 promoted = promote(promoted, dtype)
             within = slot.bounds(dtype)
-            if sweep:
+            if sweep and not (single and broadcast):
                 drawn[name] = TensorSpec(shape, dtype, Recipe("sweep", place, slot.typical), draw.layout(dtype), within)
             elif slot.scalar and (len(slots) == 1 or name != main) and draw.flag(0.45, "operand"):
                 drawn[name] = scalar_operand(draw, dtype, slot)
+            elif single and broadcast:
+                drawn[name] = draw.tensor((), dtype, within=within, typical=slot.typical)
             else:
                 own = draw.broadcastable(shape, 0.3 if len(slots) > 1 else 0) if broadcast else shape
                 drawn[name] = draw.tensor(own, dtype, within=within, typical=slot.typical)
         common = common_dtype(*(drawn[name] for name in free))
+        if common is complex32 and common not in draw.dtypes:
+            # A complex number beside a float16 tensor makes a dtype that this op lacks.
+            return Case(args={name: _without_float16(operand) for name, operand in drawn.items()})
         return Case(args=drawn | {name: _valid_as(common, drawn[name], slots[name]) for name in free})
 
     return generate
@@ -88,6 +101,10 @@ def scalar_operand(draw: Draw, dtype: DType, slot: Operand) -> Any:
     return value * 1.0 if dtype.inexact and not draw.dtype.inexact else value
 
 
+def _without_float16(operand: Any) -> Any:
+    return replace(operand, dtype=float32) if isinstance(operand, TensorSpec) and operand.dtype is float16 else operand
+
+
 def _valid_as(common: DType, operand: Any, slot: Operand) -> Any:
     """A 0-d integer tensor wraps to the dtype of the other operands, and has to be in bounds after that."""
     if not isinstance(operand, TensorSpec) or operand.shape or common.kind != INTEGER or operand.dtype is common:
@@ -98,8 +115,18 @@ def _valid_as(common: DType, operand: Any, slot: Operand) -> Any:
 
 def elementwise_op(name: str, generate: Generator, promoted: Sequence[str], **facts: Any) -> Op:
     """An elementwise op with a generator of its own. `promoted` names the operands that promote together."""
-    facts = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "elementwise": True} | facts
-    return op(name, generate, **facts)
+
+    def traits(case: Case) -> dict[str, Any]:
+        values = [case.arguments[key] for key in promoted if key in case.arguments]
+        tensors = [value for value in values if isinstance(value, TensorSpec)]
+        return {
+            "promoted": common_dtype(*values),
+            "mixed": any(spec.dtype is not common_dtype(*values) for spec in tensors),
+            "tied": any(np.any(a.array == b.array) for a, b in combinations(tensors, 2)),
+        }
+
+    defaults = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "elementwise": True, "traits": traits}
+    return op(name, generate, **defaults | facts)
 
 
 def elementwise(

@@ -65,8 +65,10 @@ def _rounding_mode(draw: Draw, case: Case) -> Any:
 
 def _power(a: Array, b: Array) -> Array:
     if a.dtype.kind == "c":
-        return np.where(b == 0, 1, a**b)
-    return np.asarray(a**b)
+        # NumPy takes a whole exponent by multiplying, which overflows on the way to a small result.
+        return np.where(b == 0, 1, np.where(np.isfinite(a**b), a**b, np.exp(b * np.log(a))))
+    # NumPy takes a single exponent of 0.5 for sqrt, which differs from C's pow at -inf.
+    return np.where((a == -np.inf) & (b == 0.5), np.inf, a**b) if a.dtype.kind == "f" else np.asarray(a**b)
 
 
 def _log_add_exp(a: Array, b: Array) -> Array:
@@ -102,6 +104,11 @@ def _complex(a: Array, b: Array) -> Array:
     result = np.empty(np.broadcast(a, b).shape, complex)
     result.real, result.imag = a, b
     return result
+
+
+def _either_zero(extremum: Any) -> Any:
+    """Of +0 and -0 either will do, as long as every path of the op picks the same."""
+    return lambda a, b: np.ma.masked_array(extremum(a, b), (a == b) & (np.signbit(a) != np.signbit(b)))
 
 
 def _x_log_y(a: Array, b: Array) -> Array:
@@ -175,8 +182,10 @@ binary(
     result=complex_of,
 )
 
-for _name, _function in {"maximum": np.maximum, "minimum": np.minimum, "fmax": np.fmax, "fmin": np.fmin}.items():
-    binary(f"torch.{_name}", _function, right=TENSOR, accuracy=EXACT)
+binary("torch.maximum", _either_zero(np.maximum), right=TENSOR, accuracy=COPY)
+binary("torch.minimum", _either_zero(np.minimum), right=TENSOR, accuracy=COPY)
+binary("torch.fmax", np.fmax, right=TENSOR, accuracy=EXACT)
+binary("torch.fmin", np.fmin, right=TENSOR, accuracy=EXACT)
 binary("torch.clamp_min", np.maximum, accuracy=EXACT)
 binary("torch.clamp_max", np.minimum, accuracy=EXACT)
 
@@ -230,7 +239,7 @@ binary("torch.Tensor.__rpow__", lambda a, b: _power(b, a), Operand(within=EXPONE
 def _clamp_inputs(draw: Draw) -> Case:
     case = operands({"input": TENSOR, "min": TENSOR, "max": TENSOR})(draw)
     bounds = {name: case.args.pop(name) for name in ("min", "max")}
-    if draw.flag(0.5, "operand"):
+    if draw.flag(0.4, "operand"):
         bounds = {name: draw.scalar(case.args["input"].dtype) for name in bounds}
     return case.options(**bounds | draw.choice([{}, {"min": OMIT}, {"max": OMIT}]))
 

@@ -136,7 +136,7 @@ _foreach("pow", _power, dtypes=NOT_BOOL)
 _foreach("clamp_min", _bounded)
 _foreach("clamp_max", _bounded)
 for _name in ("maximum", "minimum"):
-    _foreach(_name, _bounded, loop=_extremum_loop(_name))
+    _foreach(_name, _bounded, loop=_extremum_loop(_name), accuracy=EXACT)
 
 
 def _lerp(draw: Draw) -> Case:

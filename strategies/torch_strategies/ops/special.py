@@ -109,12 +109,18 @@ def _zeta(x: Array, q: Array) -> Array:
     # The series is defined only where it converges and no term is infinite or complex.
     defined = (x > 1) & ((q > 0) | ((x == np.floor(x)) & ~_is_pole(q)))
     # SciPy sums one term for each unit below zero.
-    defined &= q > -1e4
+    defined &= (q > -1e4) & ((q > 0) | (x <= 1e6))
     result = np.where(q == math.inf, 0, special.zeta(x, np.where(defined, q, 1)))
     result = np.where(x > 1e6, q**-x, result)
-    return np.ma.masked_where(
-        (x <= 1) | (~defined & (x == x) & (q == q)), np.where(np.isnan(x) | np.isnan(q), np.nan, result)
-    )
+    # At a pole in q the result does not depend on x, so it need not be NaN when x is.
+    undefined = (x <= 1) | _is_pole(q) | (~defined & (x == x) & (q == q))
+    return np.ma.masked_where(undefined, np.where(np.isnan(x) | np.isnan(q), np.nan, result))
+
+
+def _log_gamma_of_smallest(case: Case) -> int:
+    """The series is scaled by exp(-lgamma(a)), whose error is lgamma(a) ulps. SciPy's result has that error too."""
+    a = case.tensors["input"].array.astype(np.float64)
+    return math.ceil(-math.log(a.min(initial=1, where=a > 0)))
 
 
 def _incomplete_gamma(name: str, alias: str, function: Callable[..., Array], upper: bool) -> None:
@@ -122,7 +128,8 @@ def _incomplete_gamma(name: str, alias: str, function: Callable[..., Array], upp
         return mpmath.gammainc(a, *((x, mpmath.inf) if upper else (0, x)), regularized=True)
 
     slot = Operand(typical=POSITIVE)
-    binary(name, function, slot, slot, referee=_between(1e-3, 200, referee), aliases=[alias])
+    accuracy = ELEMENTWISE.but(accumulates=True, terms=_log_gamma_of_smallest)
+    binary(name, function, slot, slot, accuracy=accuracy, referee=_between(1e-3, 200, referee), aliases=[alias])
 
 
 analytic("torch.lgamma", _log_gamma, accuracy=NEAR_ZEROS, aliases=["torch.special.gammaln"])
