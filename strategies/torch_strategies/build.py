@@ -27,8 +27,9 @@ def _allocated(values: Array, dtype: DType) -> "torch.Tensor":
     # A tensor that NumPy has seen can never be resized, so hand torch's own copy to the op.
     if dtype.name == "complex32":
         return torch.from_numpy(values.copy()).to(torch.complex32)
-    held = torch.from_numpy(np.array(_stored(values, dtype), np.uint16 if dtype is bfloat16 else None, order="C"))
-    return (held.view(torch.bfloat16) if dtype is bfloat16 else held).clone()
+    holder, copy = np.uint16 if dtype is bfloat16 else None, None if values.flags.writeable else True
+    held = torch.from_numpy(np.array(_stored(values, dtype), holder, order="C", copy=copy))
+    return (held.view(torch.bfloat16) if dtype is bfloat16 else held).clone(memory_format=torch.contiguous_format)
 
 
 def build(spec: TensorSpec, device: str = "cpu") -> "torch.Tensor":

@@ -9,8 +9,13 @@ NEGATIVE_VIEW = "torch._neg_view({})"
 VERSION = "{}._version"
 FAKE_MODE = "torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)"
 PER_SAMPLE_IMPORT = "from torch.nn.utils._per_sample_grad import call_for_per_sample_grads"
-# Imported lazily by backward, dispatch modes and fake tensors; a worker that lacks them pays for them on each restart.
-LAZY_MODULES = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo", "torch._subclasses")
+# Imported lazily by autograd, dispatch modes and fake tensors; a worker that lacks them pays for them on each restart.
+LAZY_MODULES = (
+    "torch.fx.experimental.symbolic_shapes",
+    "torch._dynamo",
+    "torch._subclasses",
+    "torch._decomp.decompositions_for_jvp",
+)
 
 
 INDUCTOR = "torch._dynamo.lookup_backend('inductor')"
@@ -22,7 +27,7 @@ def library_schema(fn: Any) -> Any:
     """The schema of a `torch.library` op, in any of its three forms, or None for another callable."""
     import torch
 
-    if isinstance(fn, torch.library.CustomOpDef):
+    if isinstance(fn, torch._library.custom_ops.CustomOpDef):
         fn = fn._opoverload
     if isinstance(fn, torch._ops.OpOverloadPacket):
         fn = getattr(fn, fn.overloads()[0])

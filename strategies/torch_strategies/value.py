@@ -63,7 +63,8 @@ def uniform(seed: int, count: int) -> Array:
 
 
 def _among(table: Array, seed: int, count: int) -> Array:
-    return np.take(table, (uniform(seed, count) * len(table)).astype(np.intp))
+    chosen: Array = table[(uniform(seed, count) * len(table)).astype(np.intp)]
+    return chosen
 
 
 @cache

@@ -213,7 +213,9 @@ def reduce_case(case: Case, fails: SameFailure) -> Case:
         exhaust(_all_ones, 1)
         for lap in range(3):
             before = weight(case), sum(spec.ndim for spec in case.tensors.values())
-            for candidates in (plainer_layouts, _fewer_options, *reshapes):
+            exhaust(plainer_layouts)
+            exhaust(_fewer_options)
+            for candidates in reshapes:
                 exhaust(candidates)
             for name in case.tensors:
                 exhaust(_rounder_values(name), 40)

@@ -92,7 +92,8 @@ def _text_within(folder: Path, name: str) -> str:
 
 
 def merge(paths: Sequence[Path]) -> Merged:
-    merged, entries = Merged(), {}
+    merged = Merged()
+    entries: dict[Any, Any] = {}
     for folder in findings_folders(paths):
         entries |= {
             entry["script"]: entry | {"source": _text_within(folder, entry["script"])}

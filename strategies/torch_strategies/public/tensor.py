@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from hypothesis import strategies as st
@@ -19,7 +20,8 @@ from .shape import broadcastable_shapes, shapes
 _EVERY_DISTRIBUTION = tuple(
     sorted((name for palette in DEFAULT.palettes for name in palette), key=list(DISTRIBUTIONS).index)
 )
-_SEED = st.binary(min_size=3, max_size=3)
+# One draw costs Hypothesis more than the tensor costs NumPy, so one holds the layout, the distribution and the seed.
+_CHOICES = st.binary(min_size=5, max_size=5)
 
 
 def distributions(*, names: str | Sequence[str] = _EVERY_DISTRIBUTION) -> st.SearchStrategy[str]:
@@ -40,11 +42,14 @@ def _every_layout() -> list[Layout]:
     return [PLAIN] * (len(single) + len(mixed)) + single + mixed
 
 
+_LAYOUTS = _every_layout()
+
+
 def layouts() -> st.SearchStrategy[Layout]:
     """Layouts for `tensors(layout=...)`: half contiguous, the rest permuted, channels_last, gapped, offset, expanded, or
     with a lazy conj or neg bit. Shrinks to contiguous.
     """
-    return st.sampled_from(_every_layout())
+    return st.sampled_from(_LAYOUTS)
 
 
 def _range(min_value: float | None, max_value: float | None, finite: bool) -> Range | None:
@@ -96,16 +101,19 @@ def tensors(
         where = str(torch.device(device))
     except (RuntimeError, TypeError):
         require(False, f"device={device!r} is not a device")
-    any_shape = shapes() if shape is None else shape if isinstance(shape, st.SearchStrategy) else st.just(tuple(shape))
-    any_values = (
-        values
-        if isinstance(values, st.SearchStrategy)
-        else distributions(names=one_of_names("values", values, list(DISTRIBUTIONS)))
-        if values is not None
-        else distributions()
+    within = _range(min_value, max_value, finite)
+    given: dict[str, Any] = {
+        "shape": shapes() if shape is None else shape,
+        "dtype": dtype_strategy(dtype) if not isinstance(dtype, torch.dtype) else known_dtype("dtype", dtype),
+        "values": values,
+        "layout": layout,
+    }
+    drawn = {name: each for name, each in given.items() if isinstance(each, st.SearchStrategy)}
+    names = (
+        ()
+        if "values" in drawn
+        else one_of_names("values", _EVERY_DISTRIBUTION if values is None else given["values"], list(DISTRIBUTIONS))
     )
-    any_layout = layouts() if layout is None else st.just(layout) if isinstance(layout, Layout) else layout
-    any_dtype, within = dtype_strategy(dtype), _range(min_value, max_value, finite)
 
     def check(kind: DType) -> None:
         require(
@@ -113,18 +121,26 @@ def tensors(
         )
         _holds_any(kind, within)
 
-    for given in () if isinstance(dtype, st.SearchStrategy) else dtype if isinstance(dtype, list | tuple) else [dtype]:
-        check(known_dtype("dtype", given))
+    for each in () if isinstance(dtype, st.SearchStrategy) else dtype if isinstance(dtype, list | tuple) else [dtype]:
+        check(known_dtype("dtype", each))
 
-    def make(drawn: tuple[Shape, DType, str, Layout, bytes]) -> torch.Tensor:
-        size, kind, distribution, laid, seed = drawn
+    def make(choices: bytes, chosen: dict[str, Any] = given) -> torch.Tensor:
+        kind = chosen["dtype"]
         if isinstance(dtype, st.SearchStrategy):
             check(kind)
+        laid = chosen["layout"] or _LAYOUTS[choices[0] * len(_LAYOUTS) >> 8]
         laid = laid._replace(conj=laid.conj and kind.kind == COMPLEX, neg=laid.neg and kind.inexact)
-        recipe = Recipe(distribution, int.from_bytes(seed) % len(SEEDS))
-        return build(TensorSpec(tuple(size), kind, recipe, laid, within), where).requires_grad_(requires_grad)
+        distribution = names[choices[1] * len(names) >> 8] if names else chosen["values"]
+        recipe = Recipe(distribution, int.from_bytes(choices[2:]) % len(SEEDS))
+        return build(TensorSpec(tuple(chosen["shape"]), kind, recipe, laid, within), where).requires_grad_(
+            requires_grad
+        )
 
-    return st.tuples(any_shape, any_dtype, any_values, any_layout, _SEED).map(make)
+    if not drawn:
+        return _CHOICES.map(make)
+    return st.tuples(*drawn.values(), _CHOICES).map(
+        lambda parts: make(parts[-1], given | dict(zip(drawn, parts, strict=False)))
+    )
 
 
 def operands(
