@@ -32,44 +32,45 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
         return None
     # ExpandedWeights wraps a plain call of the module, so a call that is written another way is left to vmap.
     plain = "{state}" not in (op.template(case) if callable(op.template) else op.template)
+    # vmap cannot batch what is read on the host, such as the lengths of a packed sequence.
+    ways = ["ExpandedWeights"] * plain + ["vmap"] * (not any(case.tensors[name].host for name in batch.dims))
+    if not ways:
+        return None
     return with_setup(
         case,
         grad=tuple(name for name in batch.dims if case.tensors[name].differentiable),
         grad_seed=draw.seed(),
-        how=draw.source.pick(["ExpandedWeights", "ExpandedWeights", "vmap"] if plain else ["vmap"], "option"),
+        how=draw.source.pick(ways, "option"),
         loss=draw.choice(["sum", "mean"]),
+        of_inputs=not draw.flag(0.35),
         twice=draw.flag(0.3),
     )
 
 
-def _expanded_weights(trial: Trial, whole: str, count: int, batch_first: bool) -> None:
+def _expanded_weights(trial: Trial, names: list[str], count: int, batch_first: bool) -> None:
     setup = trial.setup
-    wrap = f"call_for_per_sample_grads(module, batch_size={count}, loss_reduction={setup['loss']!r}, batch_first={batch_first})"
+    options = f"batch_size={count}, loss_reduction={setup['loss']!r}, batch_first={batch_first}"
     share = f" / {count}" * (setup["loss"] == "mean")
     trial.do(
-        f"{PER_SAMPLE_IMPORT}\n(loss({wrap}, {whole}){share}).backward()",
-        "parameters",
-        *setup["grad"],
-        check="ExpandedWeights",
-        refusable=True,
+        f"{PER_SAMPLE_IMPORT}\nexpanded = call_for_per_sample_grads(module, {options})", "expanded", refusable=True
     )
+    detached = () if setup.get("of_inputs", True) else setup["grad"]
+    if detached:
+        # A layer that is taken when its input needs a gradient may not be refused when it needs none.
+        trial.baseline("taken", f"loss(expanded, {', '.join(names)})", "ExpandedWeights")
+    given = ", ".join(name + ".detach()" * (name in detached) for name in names)
+    backward = f"(loss(expanded, {given}){share}).backward()"
+    trial.do(backward, "parameters", *setup["grad"], check="ExpandedWeights", refusable=not detached)
     missing = "a parameter has no grad_sample"
     if trial.require(
         "all(getattr(p, 'grad_sample', None) is not None for p in parameters.values())", "grad_sample", missing
     ):
         got = trial.run("got", "[p.grad_sample for p in parameters.values()]", "ExpandedWeights")
         agree(trial, got, "expected", "per-sample gradient from ExpandedWeights", gradient=True)
-    if inputs := ", ".join(setup["grad"]):
-        due = trial.run(
-            "due", f"torch.autograd.grad(loss(module, {whole}){share}, [{inputs}], materialize_grads=True)", "backward"
-        )
-        agree(
-            trial,
-            trial.run("grads", f"[x.grad for x in [{inputs}]]", "backward"),
-            due,
-            "input gradient under ExpandedWeights",
-            gradient=True,
-        )
+    if not detached and (inputs := ", ".join(setup["grad"])):
+        grads = trial.run("grads", f"[x.grad for x in [{inputs}]]", "backward")
+        due = trial.run("scaled", f"[grad{share} for grad in due]", "backward") if share else "due"
+        agree(trial, grads, due, "input gradient under ExpandedWeights", gradient=True)
 
 
 def _vmap_grad(trial: Trial, dims: dict[str, int]) -> None:
@@ -78,13 +79,19 @@ def _vmap_grad(trial: Trial, dims: dict[str, int]) -> None:
         f"def one(values, {', '.join(dims)}):\n    return loss(lambda *a, **k: torch.func.functional_call(module, values, a, k), {ones})",
         "one",
     )
-    mapped = f"torch.vmap(torch.func.grad(one), in_dims={(None, *dims.values())})"
-    got = trial.baseline(
-        "got",
-        f"list({mapped}({{k: p.detach() for k, p in parameters.items()}}, {', '.join(dims)}).values())",
-        "vmap(grad)",
-    )
+    # An input that is left out still needs a gradient outside the transform.
+    inputs = trial.setup["grad"] if trial.setup.get("of_inputs") else ()
+    places = (0, *(1 + list(dims).index(name) for name in inputs))
+    out_dims = (0, *(dims[name] for name in inputs))
+    mapped = f"torch.vmap(torch.func.grad(one, {places}), in_dims={(None, *dims.values())}, out_dims={out_dims})"
+    values = "{k: p.detach() for k, p in parameters.items()}"
+    trial.baseline("grads", f"{mapped}({values}, {', '.join(dims)})", "vmap(grad)")
+    got = trial.run("got", "list(grads[0].values())", "vmap(grad)")
     agree(trial, got, "expected", "per-sample gradient from vmap(grad)", gradient=True)
+    if inputs:
+        agree(
+            trial, trial.run("rest", "grads[1:]", "vmap(grad)"), "due", "input gradient from vmap(grad)", gradient=True
+        )
 
 
 def check(trial: Trial) -> None:
@@ -105,11 +112,14 @@ def check(trial: Trial) -> None:
     samples = ", ".join(f"{name}.split(1, {dim})" for name, dim in dims.items())
     each = f"[torch.autograd.grad(loss(module, *one), list(parameters.values()), materialize_grads=True) for one in zip({samples})]"
     trial.baseline("expected", f"[torch.stack(grads) for grads in zip(*{each})]", "backward")
+    if inputs := ", ".join(setup["grad"]):
+        total = f"sum(loss(module, *one) for one in zip({samples}))"
+        trial.baseline("due", f"torch.autograd.grad({total}, [{inputs}], materialize_grads=True)", "backward")
     first, dim = next(iter(batch.dims.items()))
     if setup["how"] == "vmap":
         _vmap_grad(trial, dims)
     else:
-        _expanded_weights(trial, names, case.tensors[first].shape[dim], dim == 0)
+        _expanded_weights(trial, list(dims), case.tensors[first].shape[dim], dim == 0)
 
 
 LAW = Law(

@@ -12,12 +12,13 @@ from ..ops._attention import (
     attention_traits,
     finite_if_masked,
     head_sizes,
+    mostly_served,
     multi_head,
     projections,
     reported,
     sequence,
 )
-from ..ops._dense import dropout_rate, drops_at_random, parameter, without_expanded_weights
+from ..ops._dense import dropout_rate, drops_at_random, parameter, random_has_no_reference
 from ._module import built, module
 
 
@@ -50,7 +51,7 @@ def _inputs(draw: Draw) -> Case:
         "vdim": value_width if separate else OMIT,
         "batch_first": batch_first or OMIT,
     }
-    return finite_if_masked(built(draw, call, init, state))
+    return finite_if_masked(mostly_served(draw, built(draw, call, init, state)))
 
 
 def _call(case: Case) -> str:
@@ -84,5 +85,5 @@ module(
     traits=attention_traits,
     cost=3,
     random=drops_at_random,
-    exempt_when=without_expanded_weights,
+    exempt_when=random_has_no_reference,
 )

@@ -8,7 +8,10 @@ from ..draw import Draw
 from ..dtype import FLOATS
 from ..entry import Generator
 from ..ops._embedding import BAGS, LOOKUP, bag_inputs, bags, lookup, lookup_inputs
+from ..source import literal
 from ._module import built, module
+
+_SIZES = ("num_embeddings", "embedding_dim")
 
 
 def _as_module(function_inputs: Generator) -> Generator:
@@ -18,7 +21,7 @@ def _as_module(function_inputs: Generator) -> Generator:
         weight = tensors.pop("weight")
         call = args(input=tensors.pop("input")).options(**tensors)
         options = {name: value for name, value in case.kwargs.items() if name not in tensors}
-        init = {"num_embeddings": weight.shape[0], "embedding_dim": weight.shape[1], **options}
+        init = dict(zip(_SIZES, weight.shape, strict=True)) | options
         return built(draw, call, init, {"weight": weight})
 
     return generate
@@ -28,6 +31,29 @@ def _reference(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda m, indices, **tensors: function(indices, m.state["weight"], **tensors, **m.init)
 
 
+def _functional(function: str) -> Callable[[Case], str]:
+    def source(case: Case) -> str:
+        given = [(name, value) for name, value in (case.kwargs | case.init).items() if name not in _SIZES]
+        options = "".join(f", {name}={literal(value, name)}" for name, value in given)
+        return f"torch.nn.functional.{function}(input, weight.clone(){options})"
+
+    return source
+
+
 # A complex parameter is refused, because the function has no derivative for it.
-module("torch.nn.Embedding", _as_module(lookup_inputs), reference=_reference(lookup), dtypes=FLOATS, **LOOKUP)
-module("torch.nn.EmbeddingBag", _as_module(bag_inputs), reference=_reference(bags), dtypes=FLOATS, **BAGS)
+module(
+    "torch.nn.Embedding",
+    _as_module(lookup_inputs),
+    reference=_reference(lookup),
+    functional=_functional("embedding"),
+    dtypes=FLOATS,
+    **LOOKUP,
+)
+module(
+    "torch.nn.EmbeddingBag",
+    _as_module(bag_inputs),
+    reference=_reference(bags),
+    functional=_functional("embedding_bag"),
+    dtypes=FLOATS,
+    **BAGS,
+)

@@ -143,6 +143,16 @@ def _channel_norm(rank: int, per_sample: bool, module: Any, x: Array) -> tuple[A
     return result[0] if unbatched else result, *kept, *counted
 
 
+def _functional(rank: int, per_sample: bool, case: Case) -> str:
+    if per_sample and case.args["input"].ndim < rank:
+        return ""
+    statistics = [f"{name}.clone()" if name in case.state else "None" for name in RUNNING]
+    parameters = [name if name in case.state else "None" for name in ("weight", "bias")]
+    from_input = case.training or RUNNING[0] not in case.state
+    given = f"input, {', '.join(statistics + parameters)}, {from_input}, eps={case.init.get('eps', 1e-5)}"
+    return f"torch.nn.functional.{'instance' if per_sample else 'batch'}_norm({given})"
+
+
 def _untracked_samples(rank: int, case: Case) -> Batch | None:
     return None if RUNNING[0] in case.state else leading("input", min_rank=rank, optional=True)(case)
 
@@ -153,17 +163,24 @@ _LAZY_CALL = (
 )
 
 
+def _needs_dry_run(law: str, case: Case) -> str | None:
+    transformed = law == "second_order" and "forward" in case.setup.get("mode", "")
+    return "a lazy module cannot make its parameters under a torch.func transform" if transformed else None
+
+
 def _channel_module(name: str, ranks: tuple[int, int]) -> None:
     per_sample, lazy = "Instance" in name, name.startswith("Lazy")
     module(
         f"torch.nn.{name}",
         partial(_channel_norm_case, name, ranks),
         reference=partial(_channel_norm, ranks[1], per_sample),
+        functional=partial(_functional, ranks[1], per_sample),
         accuracy=by_channel(per_sample, ranks[1]),
         mutates=(*RUNNING, "num_batches_tracked"),
         batch=partial(_untracked_samples, ranks[1]) if per_sample else None,
         traits=lambda case: {"unbatched": per_sample and case.args["input"].ndim < ranks[1]},
         template=_LAZY_CALL if lazy else "",
+        exempt_when=_needs_dry_run if lazy else None,
         dtypes=FLOATS,
         cost=3 if lazy else 2,
     )

@@ -10,7 +10,7 @@ from scipy.special import expit
 from ..accuracy import NORMWISE
 from ..case import OMIT, Case, args
 from ..draw import Draw
-from ..dtype import FLOATS, Array
+from ..dtype import FLOATS, Array, int64
 from ..entry import Batch, leading
 from ..ops._dense import (
     dropout_rate,
@@ -18,7 +18,6 @@ from ..ops._dense import (
     linear,
     parameter,
     random_has_no_reference,
-    without_expanded_weights,
 )
 from ._module import built, module
 
@@ -71,18 +70,20 @@ def _layers(kind: str, draw: Draw) -> Case:
         "bidirectional": both or OMIT,
         "proj_size": projected or OMIT,
     }
+    samples = () if draw.flag(0.15) else (draw.size(high=65),)
+    call = args(input=draw.tensor((*samples, steps, inputs) if batch_first else (steps, *samples, inputs)))
+    call = call.options(hx=_initial(draw, kind, (layers * (1 + both), *samples), hidden, projected))
+    if samples and samples[0] and draw.flag(0.35):
+        lengths, ordered = [draw.integer(1, steps) for _ in range(samples[0])], draw.flag()
+        lengths = sorted(lengths, reverse=True) if ordered else lengths
+        given = draw.literal(lengths, int64, host=True) if draw.flag(0.7) else lengths
+        call = call.options(lengths=given, enforce_sorted=ordered)
     state = {}
     for layer in range(layers):
         width = (projected or hidden) * (1 + both) if layer else inputs
         for suffix in _suffixes(layer, both):
             cell = _cell_state(draw, kind, width, hidden, init["bias"], projected)
             state |= {key + suffix: value for key, value in cell.items()}
-    samples = () if draw.flag(0.15) else (draw.size(high=65),)
-    call = args(input=draw.tensor((*samples, steps, inputs) if batch_first else (steps, *samples, inputs)))
-    call = call.options(hx=_initial(draw, kind, (layers * (1 + both), *samples), hidden, projected))
-    if samples and samples[0] and draw.flag(0.35):
-        lengths, ordered = [draw.integer(1, steps) for _ in range(samples[0])], draw.flag()
-        call = call.options(lengths=sorted(lengths, reverse=True) if ordered else lengths, enforce_sorted=ordered)
     return built(draw, call, init, state)
 
 
@@ -94,7 +95,8 @@ def _packed_call(case: Case) -> str:
     ordered = "{enforce_sorted}" if "enforce_sorted" in case.kwargs else False
     packed = f"torch.nn.utils.rnn.pack_padded_sequence({{input}}, {{lengths}}, {batch_first}, {ordered})"
     call = f"{{module}}({packed}, {'{hx}' if 'hx' in case.kwargs else None})"
-    return f"(lambda r: (torch.nn.utils.rnn.pad_packed_sequence(r[0], {batch_first})[0], r[1]))({call})"
+    steps = f"total_length={{input}}.size({batch_first:d})"
+    return f"(lambda r: (torch.nn.utils.rnn.pad_packed_sequence(r[0], {batch_first}, {steps})[0], r[1]))({call})"
 
 
 def _step(kind: str, init: Mapping[str, Any], weights: Mapping[str, Array], x: Array, states: States) -> States:
@@ -137,11 +139,11 @@ def _sweep(step: Callable[[Array, States], States], x: Array, live: Array, state
 
 
 def _layers_reference(kind: str) -> Callable[..., Any]:
-    def reference(m: Any, x: Array, hx: Any = None, lengths: list[int] | None = None, **_: Any) -> Any:
+    def reference(m: Any, x: Array, hx: Any = None, lengths: Any = None, **_: Any) -> Any:
         layers, both = m.init.get("num_layers", 1), m.init.get("bidirectional", False)
         time = int(m.init.get("batch_first", False) and x.ndim == 3)
-        x = x.swapaxes(0, time)[: max(lengths) if lengths else None]
-        live = (np.arange(len(x))[:, None] < lengths)[..., None] if lengths else np.ones(len(x), bool)
+        x = x.swapaxes(0, time)
+        live = np.ones(len(x), bool) if lengths is None else (np.arange(len(x))[:, None] < lengths)[..., None]
         starts, finals = zip(*_starting(kind, m.init, hx, (layers * (1 + both), *x.shape[1:-1])), strict=True), []
         for layer in range(layers):
             x, outputs = x * (not (layer and m.training and m.init.get("dropout") == 1)), []
@@ -156,12 +158,18 @@ def _layers_reference(kind: str) -> Callable[..., Any]:
     return reference
 
 
+def _traits(case: Case) -> dict[str, Any]:
+    lengths = case.tensors.get("lengths")
+    return {"unsorted": lengths is not None and not case.kwargs.get("enforce_sorted") and lengths.numel > 1}
+
+
 def _sequences(kind: str, case: Case) -> Batch | None:
-    if case.tensors["input"].ndim < 3 or "lengths" in case.kwargs:
+    if case.tensors["input"].ndim < 3 or isinstance(case.kwargs.get("lengths"), list):
         return None
     dim = 0 if case.init.get("batch_first") else 1
     initial = {name: 1 for name in case.tensors if name.startswith("hx")}
-    return Batch({"input": dim, **initial}, (dim, 1, 1)[: 2 + (kind == "LSTM")], optional=True)
+    packed = {"lengths": 0} if "lengths" in case.tensors else {}
+    return Batch({"input": dim, **initial, **packed}, (dim, 1, 1)[: 2 + (kind == "LSTM")], optional=not packed)
 
 
 for _kind in _GATES:
@@ -172,7 +180,6 @@ for _kind in _GATES:
         accuracy=_RECURRENT,
         dtypes=FLOATS,
         batch=leading("input", "hx", "hx_0", "hx_1", min_rank=2, optional=True),
-        exempt_when=without_expanded_weights,
         cost=1.5,
     )
     module(
@@ -183,6 +190,7 @@ for _kind in _GATES:
         accuracy=_RECURRENT,
         dtypes=FLOATS,
         batch=partial(_sequences, _kind),
+        traits=_traits,
         cost=4,
         random=drops_at_random,
         exempt_when=random_has_no_reference,

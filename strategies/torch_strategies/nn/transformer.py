@@ -19,6 +19,7 @@ from ..ops._attention import (
     has_blind_query,
     head_sizes,
     mask_form,
+    mostly_served,
     multi_head,
     padding_mask,
     projections,
@@ -33,7 +34,7 @@ from ..ops._dense import (
     linear,
     part,
     prefixed,
-    without_expanded_weights,
+    random_has_no_reference,
 )
 from ..source import literal
 from ._module import built, module
@@ -166,7 +167,7 @@ def _transformer(plan: _Plan) -> Case:
 
 
 def _planned(generate: Callable[[_Plan], Case]) -> Generator:
-    return lambda draw: finite_if_masked(generate(_plan(draw)))
+    return lambda draw: finite_if_masked(mostly_served(draw, generate(_plan(draw))))
 
 
 def _run_layer(
@@ -260,7 +261,7 @@ def _traits(case: Case) -> dict[str, Any]:
 def _exempt_when(law: str, case: Case) -> str | None:
     if case.setup.get("route") == "constructor" and case.init.keys() & {"custom_encoder", "custom_decoder"}:
         return "device= and dtype= are for the parts that the constructor makes"
-    return without_expanded_weights(law, case)
+    return random_has_no_reference(law, case)
 
 
 for _name, _inputs, _run, _cost in (
@@ -281,6 +282,9 @@ for _name, _inputs, _run, _cost in (
         batch=_samples,
         cost=_cost,
         traits=_traits,
+        refusals={
+            "ExpandedWeights to have batch size matching": "the ExpandedWeights rule of layer_norm wants batches first"
+        },
         random=drops_at_random,
         exempt_when=_exempt_when,
     )

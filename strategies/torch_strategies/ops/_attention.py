@@ -13,7 +13,7 @@ from ..draw import Draw
 from ..dtype import Array, bool_
 from ..entry import Batch
 from ..value import FINITE, Range
-from ._dense import dense_state, linear, parameter, part, prefixed
+from ._dense import dense_state, layer_options, linear, parameter, part, prefixed
 
 MASKS: tuple[str, ...] = ("attn_mask", "key_padding_mask", "mask")
 MASKS += tuple(f"{name}_{kind}" for name in ("src", "tgt", "memory") for kind in ("mask", "key_padding_mask"))
@@ -41,7 +41,7 @@ def mask_form(draw: Draw) -> str:
 def _scattered(draw: Draw, shape: tuple[int, ...]) -> Array:
     """Some keys of each row, and now and then a whole row."""
     hidden = np.asarray(draw.permutation(shape) > draw.permutation(shape)[..., :1])
-    if hidden.size and draw.flag(0.2):
+    if hidden.size and draw.flag(0.3):
         hidden.reshape(-1, shape[-1])[draw.integer(0, hidden.size // shape[-1] - 1)] = True
     return hidden
 
@@ -97,6 +97,11 @@ def head_sizes(draw: Draw) -> tuple[int, int]:
     """The embedding's width and the number of heads. The inference fast paths need an even number."""
     heads = draw.choice([2, 2, 2, 4, 1, 3])
     return heads * draw.size(1, 17 if heads < 3 else 9), heads
+
+
+def mostly_served(draw: Draw, case: Case) -> Case:
+    """Without dropout, the mode only says whether the fast path may run, so eval mode is made the common one."""
+    return case if layer_options(case.init).get("dropout") or draw.flag(0.3) else replace(case, training=False)
 
 
 def sequence(draw: Draw, samples: tuple[int, ...], steps: int, width: int, batch_first: bool) -> TensorSpec:

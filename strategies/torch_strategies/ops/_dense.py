@@ -21,10 +21,11 @@ BILINEAR = ACCUMULATING.but(degree=3, stepwise=True, terms=lambda case: math.pro
 def parameter(draw: Draw, *shape: int) -> TensorSpec:
     """One of the many parameters of a deep layer, scaled to its fan-in as after initialisation.
 
-    Only a few may hold special values; otherwise nearly every result would be NaN throughout.
+    Only a few may hold special values; otherwise nearly every result would be NaN throughout. That choice has a
+    stream of its own, so that shrinking a layer away leaves the options that are drawn later as they were.
     """
     reach = 2 / math.sqrt(max(shape[-1], 1)) if len(shape) == 2 else 1
-    return draw.tensor(shape, typical=Range(-reach, reach), calm=not draw.flag(0.08))
+    return draw.tensor(shape, typical=Range(-reach, reach), calm=not draw.flag(0.08, "wild"))
 
 
 def dense_state(draw: Draw, inputs: int, outputs: int, bias: Any) -> dict[str, Any]:
@@ -70,9 +71,3 @@ def drops_at_random(case: Case) -> bool:
 
 def random_has_no_reference(law: str, case: Case) -> str | None:
     return "dropout is random" if law == "reference" and drops_at_random(case) else None
-
-
-def without_expanded_weights(law: str, case: Case) -> str | None:
-    """Also for the layers that ExpandedWeights declines, whose per-sample gradients are left to vmap."""
-    declined = case.setup.get("how") == "ExpandedWeights"
-    return "ExpandedWeights has no rule for this layer" if declined else random_has_no_reference(law, case)

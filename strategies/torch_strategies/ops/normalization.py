@@ -72,6 +72,11 @@ def _native_batch_norm(
     return result, *((mean.ravel(), 1 / np.sqrt(var.ravel() + eps)) if training else ()), *kept
 
 
+def _outruns_parameters(case: Case) -> dict[str, Any]:
+    x, *others = case.tensors.values()
+    return {"short_parameter": any(spec.numel < math.prod(x.shape[1:2]) for spec in others)}
+
+
 def _instance_norm(x: Array, *statistics: Any, use_input_stats: bool, **options: Any) -> Any:
     return channel_norm(x, *statistics, training=use_input_stats, per_sample=True, **options)
 
@@ -102,6 +107,7 @@ op(
     "torch.native_batch_norm",
     _native_batch_norm_inputs,
     reference=_native_batch_norm,
+    traits=_outruns_parameters,
     observe=lambda case: "" if case.args["training"] else "r[0]",
     exempt_when=lambda law, case: _SAVED if law == "fake" and not case.args["training"] else None,
     accuracy=by_channel(per_sample=False),
