@@ -140,7 +140,7 @@ def interpolated(
         return _nearest(x, counts, steps, mode == "nearest-exact")
     if x.dtype.kind == "u":
         # How the passes over uint8 round is not documented.
-        return np.ma.masked_all((*x.shape[:2], *counts), x.dtype)
+        return np.ma.array(np.zeros((*x.shape[:2], *counts), x.dtype), mask=True)
 
     def blend(values: Array, change: Callable[[Array], Array]) -> Array:
         for n, count, step in zip(sizes, counts, steps, strict=True):

@@ -17,6 +17,7 @@ F = "torch.nn.functional"
 RANKS = (1, 2, 3)
 PADDING = -1  # the position of a tap that lies outside the input
 _KERNELS, _STRIDES, _DILATIONS = (2, 1, 3, 3, 2, 1, 3, 4, 5, 7), (1, 2, 1, 2, 3, 1, 4), (1, 1, 1, 1, 2, 2, 3)
+_PADDINGS = (0, 1, 0, 1, 1, 2, 3)
 
 
 class Spatial(NamedTuple):
@@ -105,11 +106,14 @@ def draw_axes(
     draw: Draw, rank: int, *, pooling: bool = False, padded: bool = True, dilated: bool = True, tiny: bool = False
 ) -> list[Axis]:
     """Windows, and sizes that hold at least one. Pooling pads by at most half a kernel."""
-    kernels = per_dim(draw, rank, [k for k in _KERNELS if k <= (2 if tiny else 3 if rank == 3 else 7)])
+    snug = draw.flag(0.2)
+    # Padding and dilation together, on the least input, make windows that read mostly or only padding.
+    sparse = snug and not tiny and draw.flag(0.6)
+    kernels = per_dim(draw, rank, [k for k in _KERNELS if k <= (2 if tiny else 3 if rank == 3 or sparse else 7)])
     strides = kernels if pooling and draw.flag(0.3) else per_dim(draw, rank, _STRIDES)
-    paddings = per_dim(draw, rank, (0, 1, 0, 1, 1, 2, 3) if padded and not tiny else (0,))
-    dilations = per_dim(draw, rank, _DILATIONS if dilated and not tiny else (1,))
-    axes, snug = [], draw.flag(0.12)
+    paddings = per_dim(draw, rank, (0,) if tiny or not padded else (1, 2, 3) if sparse else _PADDINGS)
+    dilations = per_dim(draw, rank, (1,) if tiny or not dilated else (2, 3) if sparse else _DILATIONS)
+    axes = []
     for axis in axes_of(
         draw.shape(rank, rank, low=1, high=2 if tiny else 1 << 30), kernels, strides, paddings, dilations
     ):
@@ -165,6 +169,6 @@ def gathered(x: Array, at: Array, fill: Any = 0) -> Array:
 def scattered(values: Array, at: Array, sizes: Shape) -> Array:
     """The adjoint of `gathered`: planes of `sizes` in which each value is added at its position."""
     front = values.shape[: -at.ndim]
-    total = np.zeros((math.prod(front), math.prod(sizes) + 1), values.dtype)
-    np.add.at(total, (slice(None), at.ravel()), values.reshape(len(total), at.size))
-    return total[:, :-1].reshape(*front, *sizes)
+    total = np.zeros((math.prod(sizes) + 1, math.prod(front)), values.dtype)
+    np.add.at(total, at.ravel(), values.reshape(math.prod(front), at.size).T)
+    return total[:-1].T.reshape(*front, *sizes)

@@ -70,7 +70,7 @@ _filled(
 
 
 def _unfilled(name: str, inputs: Generator, default: Default = float32, **promises: Promise) -> None:
-    facts = promised(shape=has_shape, **as_asked(default), **promises)
+    facts = promised(None, shape=has_shape, **as_asked(default), **promises)
     facts["refusals"] = {"is incompatible with 'out'": "out= has its own memory format"}
     op(name, new(inputs, default), accuracy=EXACT, observe="torch.zeros_like(r)", out_sets_dtype=True, **facts)
 
@@ -128,7 +128,9 @@ def _converted(name: str, inputs: Generator, default: Default = _inferred, **fac
         return replace(case, kwargs={key: value for key, value in case.kwargs.items() if key != "layout"})
 
     def values(*positional: Any, dtype: DType | None = None, **_: Any) -> Array:
-        return np.array(positional[-1], dtype.widest.holder if dtype and dtype.inexact else dtype and dtype.holder)
+        if dtype is None:
+            return np.array(positional[-1])
+        return np.array(positional[-1], (dtype.widest if dtype.inexact else dtype).holder)
 
     op(name, generate, accuracy=COPY, **promised(values, dtype=as_asked(default)["dtype"]), **facts)
 

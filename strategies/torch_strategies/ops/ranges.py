@@ -20,8 +20,8 @@ SPACED = Accuracy(normwise=True)
 
 
 def _spaced(name: str, inputs: Generator, values: Callable[..., Any], default: Default = float32, **facts: Any) -> None:
-    promises = as_asked(default)
-    op(name, new(inputs, default), out_sets_dtype=True, **{"accuracy": SPACED} | promised(values, **promises) | facts)
+    usual: dict[str, Any] = {"accuracy": SPACED, **promised(values, **as_asked(default))}
+    op(name, new(inputs, default), out_sets_dtype=True, **usual | facts)
 
 
 def _steps(*, inclusive: bool) -> Generator:

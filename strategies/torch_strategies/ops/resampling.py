@@ -73,7 +73,7 @@ def _sampled(
     rank, count = x.ndim - 2, math.prod(grid.shape[1:-1])
     # NaN is documented to count as -1. Reflection never brings an infinity inside.
     points = np.where(np.isnan(grid), -1, grid).reshape(len(x), count, rank)
-    open_ = np.isinf(points).any(-1) & (padding_mode == "reflection")
+    open_ = np.asarray(np.isinf(points).any(-1) & (padding_mode == "reflection"))
     at, weights = np.zeros((len(x), count, 1), int), np.ones((len(x), count, 1))
     for dim, size in enumerate(x.shape[2:], 1):
         unit = (np.clip(points[..., -dim], -1e12, 1e12) + 1) / 2

@@ -74,7 +74,7 @@ def _sampler(name: str, inputs: Generator, promises: dict[str, Promise], **facts
         options={"generator": [GENERATOR]},
         random=True,
         accuracy=ELEMENTWISE,
-        **promised(**promises),
+        **promised(None, **promises),
         **facts,
     )
 
