@@ -46,6 +46,8 @@ class Finding:
     known: str | None = None
     ordinary: bool = False
     root: str = ""
+    # The options that tell it from an earlier finding of the same test.
+    apart: str = ""
 
     @property
     def name(self) -> str:
@@ -63,7 +65,7 @@ class Finding:
             "kernel" if target.law.name in _VALUE_LAWS or failure.kind != "mismatch" else target.law.name
         )
         return self.known or " ".join(
-            [target.op.name, target.device, failure.kind, failure.symptom, about, root, *self.preload]
+            [target.op.name, target.device, failure.kind, failure.symptom, about, root, self.apart, *self.preload]
         )
 
     @property

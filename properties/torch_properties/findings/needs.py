@@ -67,7 +67,9 @@ def find_needs(case: Case, failure: Failure, fails: SameFailure) -> Needs:
             needs.add(f"{name} {' and '.join(tags)}", f"{name}.layout == {'|'.join(tags)}")
         if not spec.numel:
             needs.add(f"{name} empty", f"{name}.numel == 0")
-        elif not spec.fixed and matters(case.with_tensors({name: spec.holding(np.ones(spec.shape))})):
+        elif not (spec.fixed or (spec.within and not spec.dtype.inexact)) and matters(
+            case.with_tensors({name: spec.holding(np.ones(spec.shape))})
+        ):
             _values(needs, name, spec, failure)
     for name, value in case.setup.items():
         if isinstance(value, Layout) and value != PLAIN and matters(replace(case, setup=case.setup | {name: PLAIN})):
@@ -81,6 +83,12 @@ def find_needs(case: Case, failure: Failure, fails: SameFailure) -> Needs:
                 name if isinstance(value, TensorSpec) else f"{name}={literal(value, name)}",
                 f"{name} == {value}" * simple,
             )
+    for name, value in case.init.items():
+        # Shrinking has dropped the constructor's options that do not matter, except those that spare it a parameter.
+        if isinstance(value, str | bool) and (
+            value is not False or matters(replace(case, init=without(case.init, name)))
+        ):
+            needs.add(f"{name}={literal(value)}", f"{name} == {value}")
     if case.dtype is not None:
         others = [d for d in ((float32, float64) if case.dtype.inexact else (int32, int64)) if d is not case.dtype]
         usable = [dtype for dtype in others if dtype in fails.bench.target.capabilities.dtypes]

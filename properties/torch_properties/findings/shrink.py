@@ -61,7 +61,14 @@ def shrink(target: Target, case: Case, record: Record, fails: SameFailure) -> Ca
                     return not fails.spent
         return False
 
-    for _ in range(2):
+    def one_size_left() -> bool:
+        # In a regime of equal sizes no single choice frees one dim from the others.
+        tries = ([0] * place + [choice] for place in range(4) for choice in range(8, 50, 7))
+        return any(improves({**record, "regime": [], "size": sizes}) for sizes in tries)
+
+    for lap in range(2):
+        if lap and any(record.get("regime", ())):
+            one_size_left()
         for stream in sorted(set(record) - {"seed"}, key=lambda name: (name not in _SIZES, name)):
             while stream in record and step(stream):
                 pass

@@ -30,6 +30,8 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
         return None
     spec = case.tensors[name]
     case = with_setup(case, form=draw.choice([feature for feature in FEATURES if target.has(feature)]))
+    if alias := draw.choice(["", *target.op.aliases]):
+        case = with_setup(case, alias=alias)
     twins = [other for other, candidate in case.tensors.items() if other != name and interchangeable(spec, candidate)]
     if twins and not target.op.observe and draw.flag(0.25):
         overlap = draw.choice(_OVERLAP_TABLE)
@@ -41,9 +43,19 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     return case if mixed else sometimes_with_gradients(draw, target, case)
 
 
+def _under_alias(trial: Trial) -> str:
+    """The chosen in-place form of the chosen alias, if torch has one."""
+    alias = trial.setup.get("alias")
+    forms = in_place_forms(replace(trial.op, name=alias), trial.case) if alias else {}
+    _, function = forms.get(trial.setup["form"], (None, ""))
+    owner, _, name = function.rpartition(".")
+    return function if function and hasattr(trial.value(owner or "torch.Tensor"), name) else ""
+
+
 def _in_place_call(trial: Trial, rename: dict[str, str]) -> str:
     case, function = in_place_forms(trial.op, trial.case)[trial.setup["form"]]
     if trial.op.kind != "module":
+        function = _under_alias(trial) or function
         return trial.bare_call(rename, case, function=function)
     trial.run("in_place", f"{module_source(trial.op, case)}.train({case.training})", "the constructor")
     return trial.bare_call(rename, case).replace("module", "in_place", 1)

@@ -1,8 +1,11 @@
 """vmap equals a loop, for any subset of batched arguments and any batch dim, and raises where the loop does."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from torch_strategies.case import Case, TensorSpec
+from torch_strategies.choices import weighted
 from torch_strategies.draw import Draw
 from torch_strategies.layout import PLAIN
 
@@ -12,13 +15,16 @@ from ._law import Law, Target
 from ._paths import with_setup
 from ._trial import Trial
 
+# Batching rules go wrong most at the lowest ranks.
+_RANKS = weighted((0, 3), (1, 5), (2, 6), (3, 3), (4, 2), (5, 1))
+
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     names = [name for name, spec in case.tensors.items() if not spec.host]
     if not names or target.op.is_random(case):
         return None
     first = case.tensors[names[0]]
-    if not target.op.elementwise and first.ndim and first.numel and not first.layout.shares and draw.flag(0.08):
+    if not target.op.elementwise and first.ndim and first.numel and not first.layout.shares and draw.flag(0.15):
         # A sample with a dim too few tempts a batching rule to take the batch for that dim.
         case = case.with_tensors({names[0]: first.holding(first.array[0], layout=PLAIN)})
         return with_setup(case, batched=(names[0],), places=[0], count=first.shape[0], out_dim=0, short=True)
@@ -71,6 +77,6 @@ LAW = Law(
     check,
     lambda op, has: "tensors" in has.features and op.random is not True,
     prepare,
-    style=lambda style: style.calm.small,
+    style=lambda style: replace(style.calm.small, ranks=_RANKS),
     cost=2.5,
 )

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -23,19 +24,30 @@ MOST_FINDINGS = 5
 MOST_DEATHS = {"crash": 10, "timeout": 1}
 
 
+def _options(case: Case) -> set[str]:
+    return {*case.kwargs, *case.init}
+
+
 @dataclass
 class Search:
-    """`on_failure` sees a case before it is shrunk, and `on_finding` the result, so that neither can be lost."""
+    """`on_failure` sees a case before it is shrunk, and `on_finding` the result, so that neither can be lost.
+
+    `on_repeat` sees a case that shrank into an earlier finding.
+    """
 
     bench: Bench
     on_failure: Callable[[Case], None] = lambda case: None
     on_finding: Callable[[Finding, Case], None] = lambda finding, case: None
+    on_repeat: Callable[[Case], None] = lambda case: None
     most_findings: int = MOST_FINDINGS
     tally: Tally = field(default_factory=Tally)
     findings: list[Finding] = field(default_factory=list)
     unconfirmed: list[tuple[Case, Failure]] = field(default_factory=list)
     reached: int = 0
-    _seen: list[tuple[str, str, str]] = field(default_factory=list)
+    investigating: float = 0.0
+    _deaths: Counter[str] = field(default_factory=Counter)
+    # For each way of failing, the options that each finding so far needs.
+    _seen: dict[tuple[str, str, str], list[set[str]]] = field(default_factory=dict)
 
     @property
     def vacuous(self) -> bool:
@@ -58,7 +70,7 @@ class Search:
         seconds: float = math.inf,
         clock: Callable[[], float] = time.monotonic,
     ) -> float:
-        """Run `cases` cases, or for `seconds` by `clock`, and give the time that it took."""
+        """Run `cases` cases, or for `seconds` by `clock`, and give the time that it took. Shrinking is not counted."""
         bench, target = self.bench, self.bench.target
         seed = int.from_bytes(hashlib.sha256(f"{run_seed} {target.id}".encode()).digest()[:8])
         least, spent = least_cases(target), 0.0
@@ -71,18 +83,18 @@ class Search:
             except Died as died:
                 position = max(died.position, self.reached)
                 outcome = Outcome(Tally(cases=1, informative=1), [(position, death(died))], position + 1)
+            # This process's CPU clock stands still while the worker's runs.
+            spent += max(outcome.seconds, clock() - started)
             self.tally.add(outcome.tally)
             self.reached = outcome.reached
             for position, failure in outcome.failures:
                 bench.recover(failure)
                 if drawn := draw_case(target, seed, position):
                     self._handle(drawn.case, failure, None if drawn.ordinary else drawn.record, drawn.ordinary)
-            # This process's CPU clock stands still while the worker's runs.
-            spent += max(outcome.seconds, clock() - started)
         return spent
 
     def _has_enough(self) -> bool:
-        deaths = any(sum(kind == seen[0] for seen in self._seen) >= most for kind, most in MOST_DEATHS.items())
+        deaths = any(self._deaths[kind] >= most for kind, most in MOST_DEATHS.items())
         return deaths or len(self.findings) >= self.most_findings or len(self.unconfirmed) >= MOST_FINDINGS
 
     def _handle(
@@ -92,17 +104,26 @@ class Search:
             self.tally.known.update(names)
             self.tally.absorbed += 1
             return
-        is_new = failure.signature not in self._seen
-        self._seen += [failure.signature] * (is_new or failure.kind in MOST_DEATHS)
-        if not is_new:
+        self._deaths[failure.kind] += 1
+        seen = self._seen.setdefault(failure.signature, [])
+        # A case that lacks an option which an earlier finding needs shows another bug.
+        if any(needed <= _options(case) for needed in seen):
             return
         self.on_failure(case)
+        started = time.monotonic()
         finding = investigate(replace(self.bench, ordinary=ordinary), case, failure, record, minimal=minimal)
+        self.investigating += time.monotonic() - started
         if finding is None:
-            self._seen.remove(failure.signature)
             self.unconfirmed.append((case, failure))
             return
+        needs = _options(finding.case)
+        if repeated := next((needed for needed in seen if needed <= needs), None):
+            repeated &= _options(case)
+            self.on_repeat(case)
+            return
         finding.root = self._root(finding)
+        finding.apart = " ".join(sorted(needs)) * bool(seen)
+        seen.append(needs & _options(case))
         self.findings.append(finding)
         self.on_finding(finding, case)
 

@@ -94,7 +94,8 @@ class SuiteRun:
             option.tx or option.usepdb or plan.in_process or plan.huge or option.keyword
         ):
             scale = profiles.profile_named(plan.profile).cases / profiles.PROFILES["default"].cases
-            seconds = plan.budget or len(self.targets) * TEST_SECONDS * scale
+            # Starting comes out of a budget, so there another process gains less.
+            seconds = plan.budget / 2 if plan.budget else len(self.targets) * TEST_SECONDS * scale
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
             processes = min(cores, len(self.targets), int(seconds / START_SECONDS))
             option.numprocesses = processes if processes > 1 else None
@@ -130,7 +131,7 @@ class SuiteRun:
         if self.plan.budget:
             processes = getattr(self.config, "workerinput", {}).get("workercount", 1)
             self.tester.budget = Budget(
-                self.plan.budget - (time.time() - self.plan.started), -(-len(items) // processes)
+                self.plan.budget, self.plan.budget - (time.time() - self.plan.started), -(-len(items) // processes)
             )
 
     @pytest.fixture

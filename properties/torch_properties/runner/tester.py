@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,21 @@ from .profiles import profile_named
 from .search import Search
 from .witnesses import Witnesses
 
+# A run with findings may overrun its budget by this share, or last this many seconds.
+OVERTIME_SHARE, SHORT_RUN = 0.05, 30.0
+
 
 class Budget:
-    """Shares the time that is left among the tests that this process can still expect."""
+    """Shares what is `left` of the `whole` time among the tests that this process can still expect."""
 
-    def __init__(self, seconds: float, tests: int) -> None:
-        self._end, self._tests = time.monotonic() + seconds, tests
+    def __init__(self, whole: float, left: float, tests: int) -> None:
+        self._end, self._tests = time.monotonic() + left, tests
+        self._overtime = max(whole * OVERTIME_SHARE, SHORT_RUN - whole)
+
+    def refund(self, seconds: float) -> None:
+        """Give back time that went to shrinking, so that one finding does not crowd out the search for others."""
+        granted = min(seconds, self._overtime)
+        self._end, self._overtime = self._end + granted, self._overtime - granted
 
     def next_share(self) -> float:
         share = (self._end - time.monotonic()) / max(self._tests, 1)
@@ -54,12 +64,16 @@ class Tester:
         # A known bug that the other release lacks is just what --against is asked to show.
         other_release = bool(target.peer) and not self.plan.build["against"].startswith(self.plan.build["torch"] + " ")
         bench = Bench(self.worker, target, self.witnesses.active(target, ignore_mismatches=other_release))
-        search = Search(bench, lambda case: self.memory.keep_failure(target, case), on_finding)
+        search = Search(
+            bench, partial(self.memory.keep_failure, target), on_finding, partial(self.memory.forget_failure, target)
+        )
         for case in self.witnesses.regressions_to_try(target):
             search.try_saved(case)
         self.memory.replay(search)
         cases = math.inf if self.budget else profile_named(self.plan.profile).cases / target.law.cost / target.op.cost
         search.explore(self.plan.seed, cases, share - (time.monotonic() - started))
+        if self.budget:
+            self.budget.refund(search.investigating)
         news, self.witnesses.news = self.witnesses.news, {}
         problems, self.memory.problems = self.memory.problems, []
         return {
