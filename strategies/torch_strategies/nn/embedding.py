@@ -40,20 +40,16 @@ def _functional(function: str) -> Callable[[Case], str]:
     return source
 
 
-# A complex parameter is refused, because the function has no derivative for it.
-module(
-    "torch.nn.Embedding",
-    _as_module(lookup_inputs),
-    reference=_reference(lookup),
-    functional=_functional("embedding"),
-    dtypes=FLOATS,
-    **LOOKUP,
-)
-module(
-    "torch.nn.EmbeddingBag",
-    _as_module(bag_inputs),
-    reference=_reference(bags),
-    functional=_functional("embedding_bag"),
-    dtypes=FLOATS,
-    **BAGS,
-)
+for _name, _function, _inputs, _definition, _facts in (
+    ("Embedding", "embedding", lookup_inputs, lookup, LOOKUP),
+    ("EmbeddingBag", "embedding_bag", bag_inputs, bags, BAGS),
+):
+    module(
+        f"torch.nn.{_name}",
+        _as_module(_inputs),
+        reference=_reference(_definition),
+        functional=_functional(_function),
+        # A complex parameter is refused, because the function has no derivative for it.
+        dtypes=FLOATS,
+        **_facts,
+    )
