@@ -33,6 +33,7 @@ from torch.testing._internal import common_methods_invocations as tables
 from torch.testing._internal.common_modules import module_db
 from torch.utils._pytree import tree_leaves
 
+EXACT = {"rtol": 0.0, "atol": 0.0}
 FOREACH = [*tables.foreach_unary_op_db, *tables.foreach_binary_op_db, *tables.foreach_pointwise_op_db]
 OP_INFOS = [*tables.op_db, *FOREACH, *tables.foreach_reduce_op_db, *tables.foreach_other_op_db]
 
@@ -120,11 +121,10 @@ def reveal(name: str, seed: int, seconds: float) -> dict[str, Any]:
                     expected = outcome(form, sample, {})
                     record["ran"] += not (expected and isinstance(expected[0], str))
                     # A result that does not repeat, such as unwritten memory, shows nothing.
-                    if differ(got, expected, rtol=0, atol=0):
-                        if not differ(outcome(form, sample, {}), expected, rtol=0, atol=0):
-                            record["at_all"] = record["at_all"] or spent
-                            if differ(got, expected):
-                                return record | {"beyond": spent}
+                    if differ(got, expected, **EXACT) and not differ(outcome(form, sample, {}), expected, **EXACT):
+                        record["at_all"] = record["at_all"] or spent
+                        if differ(got, expected):
+                            return record | {"beyond": spent}
                     free += time.process_time() - now
             if time.process_time() - free > seconds:
                 return record

@@ -3,7 +3,7 @@
 The bugs reproduce on torch 2.13.0 with AVX512. Each op gets 10 CPU-seconds of the nightly profile, shared among all
 its properties. No witness and no saved case is searched. A bug is found when a drawn case fails and bears its mark:
 the conditions of the known entry that recognises it, and any others given here. Other known bugs stay active, and a
-case that is known to crash is run. The entry's witness serves only to tell whether this build has the bug at all.
+case that is known to crash is run. The entry's witness serves only to tell a miss from a bug that this build lacks.
 """
 
 import argparse
@@ -44,7 +44,12 @@ BUGS = [
     Sought("det jvp of jvp", LINALG + "det", "second_order", "det-jvp-of-jvp"),
     Sought("det Hessian at the identity", LINALG + "det", "second_order", "det-hessian-repeated-singular-values"),
     Sought("slogdet jvp of jvp", LINALG + "slogdet", "second_order", "slogdet-jvp-of-jvp"),
-    Sought("householder_product jvp of jvp", LINALG + "householder_product", "second_order", "householder-product-jvp-of-jvp"),
+    Sought(
+        "householder_product jvp of jvp",
+        LINALG + "householder_product",
+        "second_order",
+        "householder-product-jvp-of-jvp",
+    ),
     Sought("layer_norm jvp of jvp", F + "layer_norm", "second_order", "norm-nested-jvp"),
     Sought("layer_norm third derivative", F + "layer_norm", "second_order", "", ["mode == third reverse"]),
     Sought("pow jvp, real base and complex exponent", "torch.pow", "forward_ad", "pow-jvp-real-base-complex-exponent"),
@@ -57,16 +62,36 @@ BUGS = [
     Sought("zeta at q = inf", "torch.special.zeta", "reference", "zeta-infinite-q"),
     Sought("i0 overflows early", "torch.special.i0", "reference", "bessel-i-early-overflow"),
     Sought("embedding_bag without offsets", F + "embedding_bag", "reference", "embedding-bag-empty-offsets"),
-    Sought("embedding_bag with only a last offset", F + "embedding_bag", "reference", "embedding-bag-single-last-offset"),
-    Sought("max_pool2d window in the padding", F + "max_pool2d", "reference", "max-pool-window-in-padding", ["check !~ gradient"]),
+    Sought(
+        "embedding_bag with only a last offset", F + "embedding_bag", "reference", "embedding-bag-single-last-offset"
+    ),
+    Sought(
+        "max_pool2d window in the padding",
+        F + "max_pool2d",
+        "reference",
+        "max-pool-window-in-padding",
+        ["check !~ gradient"],
+    ),
     Sought("max_pool2d backward out of bounds", F + "max_pool2d", "gradient", "max-pool-backward-out-of-bounds"),
     Sought("encoder fast path, float mask", ENCODER, "modes", "transformer-fast-path-float-mask"),
     Sought("encoder fast path, masked row", ENCODER, "modes", "transformer-fast-path-blind-query"),
-    Sought("Embedding per sample, padding_idx", "torch.nn.Embedding", "per_sample", "embedding-per-sample-padding-idx", ["scale_grad_by_freq != true"]),
-    Sought("Embedding per sample, frequency", "torch.nn.Embedding", "per_sample", "embedding-per-sample-frequency", ["padding_idx == none"]),
+    Sought(
+        "Embedding per sample, padding_idx",
+        "torch.nn.Embedding",
+        "per_sample",
+        "embedding-per-sample-padding-idx",
+        ["scale_grad_by_freq != true"],
+    ),
+    Sought(
+        "Embedding per sample, frequency",
+        "torch.nn.Embedding",
+        "per_sample",
+        "embedding-per-sample-frequency",
+        ["padding_idx == none"],
+    ),
     Sought("clamp under vmap, 0-d bound", "torch.clamp", "vmap", "vmap-zero-dim-promotion"),
     Sought("flip under vmap, 0-d samples", "torch.flip", "vmap", "vmap-flip-0d"),
-]  # fmt: skip
+]
 
 
 @dataclass(frozen=True)
@@ -132,9 +157,10 @@ def main() -> None:
     print_header("Bug", "Expected from", "Found by", "CPU seconds")
     for op in dict.fromkeys(bug.op for bug in chosen):
         bugs = [bug for bug in chosen if bug.op == op]
-        there = [bug for bug in bugs if recall.reproduces(bug)]
-        finds = recall.find(there, options.seed, options.seconds) if there else ()
-        cells = {bug.name: (law, f"{spent:.2f}") for bug, law, spent in finds}
+        cells = {
+            bug.name: (law, f"{spent:.2f}") for bug, law, spent in recall.find(bugs, options.seed, options.seconds)
+        }
+        there = [bug for bug in bugs if bug.name in cells or recall.reproduces(bug)]
         found, present = found + len(cells), present + len(there)
         for bug in bugs:
             otherwise = "**missed**" if bug in there else "does not reproduce here"

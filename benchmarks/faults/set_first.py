@@ -147,9 +147,9 @@ def cat_copies_blocks_into_permuted_out(right, tensors, *args, **options):
     """Contiguous inputs joined along dim 0 are copied as blocks, whatever the order of a dense out=."""
     result = right(tensors, *args, **options)
     leading = options.get("dim", args[0] if args else 0) == 0
-    if "out" in options and eager(result, *tensors) and leading and is_permuted(result):
-        if all(tensor.is_contiguous() for tensor in tensors):
-            overwrite(as_if_contiguous(result), result.clone())
+    permuted = "out" in options and eager(result, *tensors) and is_permuted(result)
+    if permuted and leading and all(tensor.is_contiguous() for tensor in tensors):
+        overwrite(as_if_contiguous(result), result.clone())
     return result
 
 
@@ -231,8 +231,8 @@ def group_norm_jvp_skips_weight(right, input, num_groups, weight=None, *args, **
     return right(input, num_groups, weight, *args, **options)
 
 
-@fault("torch.sinc", "second_order")
-def sinc_second_derivative_at_zero(right, input, **out):
+@fault("torch.i0", "second_order")
+def i0_second_derivative_at_zero(right, input, **out):
     """The first derivative is masked to a constant at 0, so the second is 0 there."""
     if eager(input) and input.requires_grad and (input == 0).any():
         input = torch.where(input == 0, input.detach(), input)
@@ -270,9 +270,9 @@ def interpolate_fake_bicubic_is_contiguous(right, input, *args, **options):
 def embedding_renorm_unchecked_index(right, input, weight, *args, **options):
     """With max_norm, rows are renormalised before the indices are checked."""
     max_norm = options.get("max_norm", args[1] if len(args) > 1 else None)
-    if eager(input, weight) and max_norm is not None and weight.ndim == 2 and input.dtype in (torch.int32, torch.int64):
-        if (input >= len(weight)).any():
-            raise RuntimeError("row < rows INTERNAL ASSERT FAILED")
+    valid = eager(input, weight) and weight.ndim == 2 and input.dtype in (torch.int32, torch.int64)
+    if valid and max_norm is not None and (input >= len(weight)).any():
+        raise RuntimeError("row < rows INTERNAL ASSERT FAILED")
     return right(input, weight, *args, **options)
 
 
