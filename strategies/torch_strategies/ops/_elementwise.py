@@ -11,7 +11,7 @@ from ..accuracy import ELEMENTWISE
 from ..case import Case, TensorSpec, common_dtype
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import BOOL, INTEGER, PROMOTABLE, DType, bool_, complex32, float16, float32, promote, scalar_dtype
+from ..dtype import BOOL, INTEGER, PROMOTABLE, Array, DType, bool_, complex32, float16, float32, promote, scalar_dtype
 from ..entry import Generator, Op
 from ..value import Range, Recipe, special_values
 
@@ -50,6 +50,11 @@ def boolean(_: DType) -> DType:
 
 def real(dtype: DType) -> DType:
     return dtype.real
+
+
+def sigmoid(x: Array) -> Array:
+    """SciPy's expit takes no complex numbers."""
+    return np.asarray(np.where(x.real > 0, 1 / (1 + np.exp(-x)), np.exp(x) / (1 + np.exp(x))))
 
 
 def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: bool = True) -> Generator:
@@ -125,8 +130,8 @@ def elementwise_op(name: str, generate: Generator, promoted: Sequence[str], **fa
             "tied": any(np.any(a.array == b.array) for a, b in combinations(tensors, 2)),
         }
 
-    defaults = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "elementwise": True, "traits": traits}
-    return op(name, generate, **defaults | facts)
+    facts = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "traits": traits} | facts
+    return op(name, generate, elementwise=True, **facts)
 
 
 def elementwise(

@@ -11,7 +11,7 @@ from ..catalog import op
 from ..draw import Draw
 from ..dtype import FLOATS, Array
 from ..entry import leading
-from ._elementwise import TENSOR, operands, unary
+from ._elementwise import TENSOR, operands, sigmoid, unary
 from ._layers import F, largest, log_softmax, per_channel, softplus
 from ._reduction import DTYPE, converted, other_than_dim
 
@@ -33,10 +33,6 @@ def _gate(x: Array) -> Array:
 def _gated(x: Array, gate: Array) -> Array:
     """At -inf the documented product is NaN and its limit is 0, and either will do."""
     return np.ma.masked_array(x * gate, x == -np.inf)
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.where(x.real < 0, np.exp(x) / (1 + np.exp(x)), 1 / (1 + np.exp(-x)))
 
 
 def _gelu(x: Array, approximate: str = "none") -> Array:
@@ -94,7 +90,7 @@ unary(
 )
 unary(F + "gelu", _gelu, accuracy=_RELATIVE_TO_INPUT, options={"approximate": ["tanh", "none"]})
 # A gate that is subnormal may be flushed before it is multiplied.
-unary(F + "silu", lambda x: _gated(x, _sigmoid(x)), accuracy=ELEMENTWISE.but(floor=1e-290))
+unary(F + "silu", lambda x: _gated(x, sigmoid(x)), accuracy=ELEMENTWISE.but(floor=1e-290))
 unary(F + "mish", lambda x: _gated(x, np.tanh(softplus(x))))
 unary(F + "hardswish", lambda x: _gated(x, _gate(x)), accuracy=_RELATIVE_TO_INPUT)
 unary(F + "hardsigmoid", _gate, accuracy=ELEMENTWISE.but(floor=0.5))
@@ -111,7 +107,7 @@ unary(F + "softshrink", lambda x, lambd=0.5: x - np.clip(x, -lambd, lambd), opti
 unary(F + "softsign", lambda x: x / (1 + np.abs(x)), int_to_float=True)
 unary(F + "tanhshrink", lambda x: x - np.tanh(x), int_to_float=True, accuracy=_RELATIVE_TO_INPUT)
 # These forward to torch.sigmoid and torch.tanh, whose entries cover the other dtypes.
-unary(F + "sigmoid", _sigmoid, dtypes=FLOATS)
+unary(F + "sigmoid", sigmoid, dtypes=FLOATS)
 unary(F + "tanh", np.tanh, dtypes=FLOATS)
 
 
@@ -167,7 +163,7 @@ def _glu_accuracy(case: Case) -> Accuracy:
 
 def _glu(x: Array, dim: int = -1) -> Array:
     value, gate = np.split(x, 2, dim)
-    return np.asarray(value * _sigmoid(gate))
+    return np.asarray(value * sigmoid(gate))
 
 
 op(

@@ -72,7 +72,7 @@ def _loop(call: str) -> Callable[[Case], str]:
 
 
 def _foreach(name: str, generate: Generator, **facts: Any) -> None:
-    defaults = {
+    defaults: dict[str, Any] = {
         "loop": _loop(f"torch.{name}({{arguments}})"),
         "accuracy": lambda case: registered(f"torch.{name}").accuracy_of(case),
         "dtypes": PROMOTABLE,

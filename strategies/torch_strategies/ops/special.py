@@ -65,7 +65,7 @@ binary(
 
 
 def _is_pole(x: Array) -> Array:
-    return (x <= 0) & (x == np.floor(x))
+    return np.asarray((x <= 0) & (x == np.floor(x)))
 
 
 def _polygamma(n: int, x: Array) -> Array:
@@ -82,7 +82,8 @@ def _polygamma(n: int, x: Array) -> Array:
     )
     result = np.where(x < 0, (-1) ** n * mirrored - periodic, mirrored)
     # The two sides of a pole agree only for odd n, and there is no limit at -inf.
-    return np.ma.masked_where(_is_pole(x) & ((n % 2 == 0) | np.isinf(x)), np.where(_is_pole(x), math.inf, result))
+    undefined = _is_pole(x) & ((n % 2 == 0) | np.isinf(x))
+    return np.ma.masked_array(np.where(_is_pole(x), math.inf, result), undefined)
 
 
 def _polygamma_inputs(draw: Draw) -> Case:

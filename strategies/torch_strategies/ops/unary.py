@@ -11,7 +11,7 @@ from ..case import Case, Named
 from ..draw import Draw
 from ..dtype import COMPLEXES, DTYPES, INTEGER, Array, DType
 from ..value import Range
-from ._elementwise import POSITIVE, UNIT, analytic, boolean, real, unary
+from ._elementwise import POSITIVE, UNIT, analytic, boolean, real, sigmoid, unary
 
 
 def _by_parts(function: Any, x: Array) -> Array:
@@ -20,10 +20,6 @@ def _by_parts(function: Any, x: Array) -> Array:
     result = np.empty_like(x)
     result.real, result.imag = function(x.real), function(x.imag)
     return result
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.where(x.real > 0, 1 / (1 + np.exp(-x)), np.exp(x) / (1 + np.exp(x)))
 
 
 def _log1p(x: Array) -> Array:
@@ -79,7 +75,7 @@ analytic("torch.log1p", _log1p, typical=Range(-1), aliases=["torch.special.log1p
 analytic("torch.sqrt", np.sqrt, typical=POSITIVE)
 analytic("torch.rsqrt", lambda x: 1 / np.sqrt(x), typical=POSITIVE)
 analytic("torch.reciprocal", lambda x: 1 / x)
-analytic("torch.sigmoid", _sigmoid, aliases=["torch.special.expit"])
+analytic("torch.sigmoid", sigmoid, aliases=["torch.special.expit"])
 analytic("torch.sinc", _sinc, aliases=["torch.special.sinc"])
 analytic("torch.deg2rad", np.deg2rad)
 analytic("torch.rad2deg", np.rad2deg)
