@@ -27,7 +27,7 @@ _RECURRENT = NORMWISE.but(stepwise=True, floor=1)
 States = tuple[Array, ...]
 
 
-def _cell_state(draw: Draw, kind: str, inputs: int, hidden: int, bias: bool, projected: int = 0) -> dict[str, Any]:
+def _cell_state(draw: Draw, kind: str, inputs: int, hidden: int, bias: Any, projected: int = 0) -> dict[str, Any]:
     rows = _GATES[kind] * hidden
     state = {"weight_ih": parameter(draw, rows, inputs), "weight_hh": parameter(draw, rows, projected or hidden)}
     if bias is not False:
@@ -78,7 +78,7 @@ def _layers(kind: str, draw: Draw) -> Case:
         lengths = sorted(lengths, reverse=True) if ordered else lengths
         given = draw.literal(lengths, int64, host=True) if draw.flag(0.7) else lengths
         call = call.options(lengths=given, enforce_sorted=ordered)
-    state = {}
+    state: dict[str, Any] = {}
     for layer in range(layers):
         width = (projected or hidden) * (1 + both) if layer else inputs
         for suffix in _suffixes(layer, both):

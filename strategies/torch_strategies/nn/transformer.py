@@ -146,7 +146,8 @@ def _decoder(plan: _Plan) -> Case:
 
 
 def _transformer(plan: _Plan) -> Case:
-    draw, init, state = plan.draw, dict(plan.layer), {}
+    draw, init = plan.draw, dict(plan.layer)
+    state: dict[str, Any] = {}
     for kind, attentions in (("Encoder", _ENCODER), ("Decoder", _DECODER)):
         name = kind.lower()
         if draw.flag(0.15):

@@ -42,10 +42,10 @@ def with_reduction(inputs: Generator, deprecated: bool = True, more: tuple[str, 
     return generate
 
 
-def reduced(each: Callable[..., Any]) -> Callable[..., Array]:
+def reduced(each: Callable[..., Any]) -> Callable[..., Any]:
     """A reference from the unreduced losses. `each` may give a pair: those, and what their mean divides by."""
 
-    def reference(*tensors: Any, **options: Any) -> Array:
+    def reference(*tensors: Any, **options: Any) -> Any:
         reduction = reduction_of(options)
         losses = each(
             *tensors, **{k: v for k, v in options.items() if k not in ("reduction", "reduce", "size_average")}
@@ -85,7 +85,7 @@ def loss(
     **facts: Any,
 ) -> Op:
     generate = with_reduction(with_options(inputs, options or {}), deprecated, more_reductions)
-    usual = {"reference": reduced(each), "accuracy": FORMULA, "batch": same_shaped, "dtypes": FLOATS}
+    usual: dict[str, Any] = {"reference": reduced(each), "accuracy": FORMULA, "batch": same_shaped, "dtypes": FLOATS}
     return op(F + name, generate, **usual | facts)
 
 

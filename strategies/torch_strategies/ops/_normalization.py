@@ -124,7 +124,7 @@ def channel_norm(
         count = math.prod(x.shape[axis] for axis in axes)
         if kept and x.size:
             seen = (each.mean(0).ravel() for each in (mean, var * count / (count - 1)))
-            kept = tuple((1 - momentum) * old + momentum * new for old, new in zip(kept, seen, strict=True))  # type: ignore[assignment]
+            kept = tuple((1 - momentum) * old + momentum * new for old, new in zip(kept, seen, strict=True))
     else:
         mean, var = (per_channel(each, x.ndim, 0) for each in kept)
     return (x - mean) / np.sqrt(var + eps) * per_channel(weight, x.ndim, 1) + per_channel(bias, x.ndim, 0), *kept

@@ -28,6 +28,11 @@ from ._loss import (
 )
 
 _SMOOTHING = {"label_smoothing": [0.1, 0.5, 1.0, 0.0]}
+_CHUNKS: list[dict[str, Any]] = [
+    {},
+    {"batch_chunk_size": 2, "chunking_method": None},
+    {"chunking_method": "aspect_ratio"},
+]
 _ROWS = unreduced("input", "target", min_rank=2, optional=True)
 
 
@@ -55,10 +60,9 @@ def _linear_inputs(draw: Draw) -> Case:
 
 
 def _chunking(draw: Draw, case: Case) -> Any:
-    chunks = draw.choice([{}, {"batch_chunk_size": 2, "chunking_method": None}, {"chunking_method": "aspect_ratio"}])
     # A second backward pass is refused unless it is allowed here.
     fields = {
-        **chunks,
+        **draw.choice(_CHUNKS),
         "acc_policy": draw.choice(["auto", "accurate", "balanced", "compact"]),
         "allow_retain_graph": True,
     }
@@ -80,6 +84,7 @@ loss(
     options=_SMOOTHING | {"options": _chunking},
     deprecated=False,
     exempt_when=chunked_limits,
+    refusals={"invalid acc_policy": "releases differ in the accumulation policies that they offer"},
     accuracy=FORMULA.but(degree=3),
     batch=unreduced("input", "target", min_rank=2),
     cost=2,

@@ -77,8 +77,8 @@ def _outruns_parameters(case: Case) -> dict[str, Any]:
     return {"short_parameter": any(spec.numel < math.prod(x.shape[1:2]) for spec in others)}
 
 
-def _instance_norm(x: Array, *statistics: Any, use_input_stats: bool, **options: Any) -> Any:
-    return channel_norm(x, *statistics, training=use_input_stats, per_sample=True, **options)
+def _instance_norm(x: Array, mean: Any, var: Any, use_input_stats: bool, **options: Any) -> Any:
+    return channel_norm(x, mean, var, training=use_input_stats, per_sample=True, **options)
 
 
 _SAVED = "outside training the saved statistics serve only the device's own backward pass, and differ between devices"
