@@ -141,7 +141,7 @@ def _span(item: Any) -> int:
     return item.ndim if isinstance(item, np.ndarray) and item.dtype == bool else 1
 
 
-def gathered(x: Array, dim: int, index: Array) -> Array:
+def gathered(x: Array, dim: int, index: Array) -> Any:
     grid: list[Any] = list(np.indices(index.shape or (1,), sparse=True))
     grid[dim] = index
     return np.atleast_1d(x)[tuple(grid)].reshape(index.shape)

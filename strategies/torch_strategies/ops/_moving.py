@@ -24,7 +24,7 @@ _SHARES_MEMORY = "all(v.untyped_storage() is {input}.untyped_storage() for v in 
 
 def moving(name: str, inputs: str | Generator, reference: Reference, **facts: Any) -> Op:
     """An op whose result has the dtype of its argument `input`."""
-    usual = {"accuracy": COPY, "operands": ["input"], "result": lambda dtype: dtype}
+    usual: dict[str, Any] = {"accuracy": COPY, "operands": ["input"], "result": lambda dtype: dtype}
     return op(name, inputs, reference=reference, **usual | facts)
 
 

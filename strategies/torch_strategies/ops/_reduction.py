@@ -246,4 +246,5 @@ def other_than_dim(case: Case) -> Batch | None:
 
 
 def reduction(name: str, function: Reference, inputs: Generator | None = None, **facts: Any) -> Op:
-    return op(name, inputs or reduced_input(), **{"reference": over_rows(function), "batch": unreduced} | facts)
+    usual: dict[str, Any] = {"reference": over_rows(function), "batch": unreduced}
+    return op(name, inputs or reduced_input(), **usual | facts)

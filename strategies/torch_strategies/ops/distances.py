@@ -118,7 +118,7 @@ def _cosine_embedding_inputs(draw: Draw) -> Case:
     return args(input1=draw.tensor(shape), input2=draw.tensor(shape), target=signs(draw, shape[:-1]))
 
 
-def _cosine_embedding(a: Array, b: Array, y: Array, margin: float = 0.0) -> Array:
+def _cosine_embedding(a: Array, b: Array, y: Array, margin: float = 0.0) -> Any:
     """The cosine of a vector near zero depends on an undocumented epsilon, of 1e-12 under the root."""
     cosine = (a * b).sum(-1) / np.sqrt(((a * a).sum(-1) + 1e-12) * ((b * b).sum(-1) + 1e-12))
     return np.where(y == 1, 1 - cosine, np.maximum(cosine - margin, 0))
@@ -166,8 +166,8 @@ _DISTANCES = [Built("torch.nn.PairwiseDistance", kwargs={"p": 1.0, "eps": 0.5}),
 loss(
     "triplet_margin_with_distance_loss",
     _triplet_inputs,
-    lambda *triplet, distance_function=None, **options: _triplet(
-        *triplet, **options, **getattr(distance_function, "kwargs", {})
+    lambda anchor, positive, negative, distance_function=None, **options: _triplet(
+        anchor, positive, negative, **options, **getattr(distance_function, "kwargs", {})
     ),
     options=_TRIPLET_OPTIONS | {"distance_function": _DISTANCES},
     deprecated=False,

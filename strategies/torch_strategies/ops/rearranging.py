@@ -79,7 +79,7 @@ def _combined(draw: Draw) -> Case:
     return args(input=x).options(r=OMIT if r == 2 and not draw.flag() else r, with_replacement=draw.option(True, False))
 
 
-def _combinations(x: Array, r: int = 2, with_replacement: bool = False) -> Array:
+def _combinations(x: Array, r: int = 2, with_replacement: bool = False) -> Any:
     if not r:
         return x[:0]
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations

@@ -134,7 +134,7 @@ def _norm_inputs(draw: Draw) -> Case:
         x = draw.tensor(draw.shape(2, 4, high=33), within=FINITE)
         dim = OMIT if x.ndim == 2 and draw.flag() else draw.dims(x.ndim, min_size=2)[:2]
         return args(input=x).options(p="nuc", dim=dim, keepdim=OMIT if dim is OMIT else draw.option(True, False))
-    p = draw.option("fro", *ORDERS)
+    p: Any = draw.option("fro", *ORDERS)
     # An infinite or negative order has no identity.
     case = reduced_input(nonempty=p not in (OMIT, "fro") and not 0 <= p < math.inf)(draw)
     dim = case.kwargs.get("dim")

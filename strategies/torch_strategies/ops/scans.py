@@ -8,7 +8,7 @@ import numpy as np
 from ..accuracy import EXACT
 from ..case import Case
 from ..catalog import op
-from ..dtype import COMPLEX, Array
+from ..dtype import COMPLEX, Array, bool_
 from ._reduction import (
     DTYPE,
     LOG_SUM,
@@ -52,10 +52,16 @@ def _any_branch(case: Case) -> str:
     return "(r.real, r.imag.cos(), r.imag.sin())" if case.tensors["input"].dtype.kind == COMPLEX else ""
 
 
+def _bool_self(law: str, case: Case) -> str | None:
+    logical = law == "inplace" and case.tensors["input"].dtype is bool_
+    return "in place, self's dtype acts as dtype=, and no running total is defined in bool" if logical else None
+
+
 TAKES_DTYPE: dict[str, Any] = {
     "options": DTYPE,
     "out_sets_dtype": True,
     "returns": total_dtype,
+    "exempt_when": _bool_self,
     "refusals": {"Bad in-place call": "in place, dtype= must be that of self"},
 }
 scan("torch.cumsum", lambda x: x.cumsum(-1), accuracy=SUM, **TAKES_DTYPE)

@@ -29,7 +29,7 @@ from ._indices import (
     subscripted,
     values_of,
 )
-from ._moving import apart_from, moving, numbered, resized, writable
+from ._moving import Reference, apart_from, moving, numbered, resized, writable
 
 _COMBINE = {"sum": np.add, "mean": np.add, "prod": np.multiply, "amax": np.maximum, "amin": np.minimum}
 _SPELLINGS = {"add": "sum", "multiply": "prod"}
@@ -58,7 +58,7 @@ def _written(x: Array, slots: Array, source: Any, reduce: str | None = None, inc
 
 
 def _accuracy(case: Case) -> Accuracy:
-    reduce = "sum" if case.kwargs.get("accumulate") else case.arguments.get("reduce")
+    reduce: Any = "sum" if case.kwargs.get("accumulate") else case.arguments.get("reduce")
     return _ACCURACY[_SPELLINGS.get(reduce, reduce)]
 
 
@@ -117,6 +117,13 @@ def _expanded_self(name: str, case: Case) -> str | None:
     return "torch warns that writing into an expanded tensor is deprecated" if deprecated else None
 
 
+def _excluded_tie(reference: Reference, case: Case) -> dict[str, bool]:
+    """Whether an element of `input` that include_self=False leaves out equals what replaces it."""
+    x, *rest = values_of(list(case.args.values()))
+    written = ~np.isnan(reference(np.full(x.shape, np.nan), *rest, include_self=False))
+    return {"excluded_tie": bool((written & (reference(x, *rest, include_self=False) == x)).any())}
+
+
 _ALONG_DIM = apart_from(dim=None)
 _MANY_ZEROS = {"Double backward is unsupported": "torch declines a second derivative of a product with several zeros"}
 moving("torch.scatter", _scatter_inputs, _scatter, accuracy=_accuracy, batch=_ALONG_DIM)
@@ -128,6 +135,7 @@ moving(
     accuracy=_accuracy,
     batch=_ALONG_DIM,
     refusals=_MANY_ZEROS,
+    traits=partial(_excluded_tie, _scatter),
 )
 
 
@@ -151,7 +159,7 @@ def _filled_slices(draw: Draw) -> Case:
     return args(input=x, dim=dim, index=index, value=_fill_value(draw))
 
 
-def _index_write(x: Array, dim: int, index: Array, source: Any, *reduce: str, **options: bool) -> Array:
+def _index_write(x: Array, dim: int, index: Array, source: Any, *reduce: Any, **options: Any) -> Array:
     return _written(x, selected(numbered(x.shape), dim, index), source, *reduce, **options)
 
 
@@ -178,6 +186,7 @@ moving(
     dtypes=FLOATS + INTEGERS,
     batch=_ALONG_DIM,
     refusals=_MANY_ZEROS,
+    traits=partial(_excluded_tie, _index_write),
 )
 
 
@@ -238,7 +247,7 @@ moving(
 )
 
 
-def _with_mask(draw: Draw, **flags: bool) -> tuple[TensorSpec, TensorSpec]:
+def _with_mask(draw: Draw, **flags: Any) -> tuple[TensorSpec, TensorSpec]:
     shape = draw.shape()
     return draw.tensor(draw.broadcastable(shape, 0.1)), draw.tensor(draw.broadcastable(shape), bool_, **flags)
 

@@ -1,5 +1,6 @@
 """Sorting, searching and sets. NaN sorts after every number."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ SWITCH = (True, False)
 ORDERED = Range()
 
 
-def _stable_order(x: Array, descending: bool) -> Array:
+def _stable_order(x: Array, descending: bool) -> Any:
     if descending:
         return x.shape[-1] - 1 - np.argsort(x[..., ::-1], stable=True)[..., ::-1]
     return np.argsort(x, stable=True)
@@ -107,7 +108,7 @@ def _searchsorted_inputs(draw: Draw) -> Case:
     sequence = draw.literal(np.sort(values) if sorter is OMIT else values)
     shape = (*batch, draw.size()) if batch else None if draw.flag(0.2) else draw.shape(0, 3)
     right = draw.flag()
-    side = draw.choice([{"right": right}, {"side": "right" if right else "left"}, {}])
+    side: dict[str, Any] = draw.choice([{"right": right}, {"side": "right" if right else "left"}, {}])
     case = args(sorted_sequence=sequence, values=_sought(draw, shape, sequence))
     return case.options(**side, sorter=sorter, out_int32=draw.option(*SWITCH))
 
@@ -129,7 +130,7 @@ def _index_dtype(case: Case) -> DType:
     return int32 if case.kwargs.get("out_int32") else int64
 
 
-def _each_of(name: str) -> Any:
+def _each_of(name: str) -> Callable[[Case], Batch | None]:
     return lambda case: leading(name)(case) if name in case.tensors else None
 
 

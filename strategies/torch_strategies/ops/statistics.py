@@ -176,7 +176,7 @@ def _cdist_accuracy(case: Case) -> Accuracy:
 def _smooth_only_when_squared(law: str, case: Case) -> str | None:
     if law != "second_order" or not _expands_squares(case):
         return None
-    distances = _cdist(*(spec.array for spec in case.tensors.values()))
+    distances = _cdist(case.args["x1"].array, case.args["x2"].array)
     return None if distances.all() else "a distance has no derivative where two points meet"
 
 
