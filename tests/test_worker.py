@@ -39,6 +39,7 @@ def test_nine_in_ten_faults_shrink_to_their_smallest_case(worker):
 
 
 def test_a_hang_is_a_shrunk_failure(monkeypatch, tmp_path):
+    monkeypatch.setattr("torch_properties.findings.finding.HANG_SECONDS", 1)
     source = "def sin(x):\n    while x.numel() > 1:\n        pass\n    return right(x)\ntorch.sin = sin"
     chosen = target("torch.sin", "reference", ["float32"])
     with planted(monkeypatch, tmp_path, source) as faulty:

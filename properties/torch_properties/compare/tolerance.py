@@ -24,6 +24,7 @@ class Tolerance:
 
     `pointwise` says that the inputs broadcast to the result, so that each element is judged by its own.
     `paths` is 2 when both sides are computed by torch, each with its own error.
+    `has_float16` says that float16, with its short range, is involved although bfloat16 is coarser.
     """
 
     accuracy: Accuracy
@@ -33,6 +34,7 @@ class Tolerance:
     pointwise: bool = False
     gradient: bool = False
     paths: int = 1
+    has_float16: bool = False
 
     def allowed(self, expected: Array, spread: Any = 0.0) -> Array:
         accuracy, eps = self.accuracy, self.dtype.eps
@@ -54,6 +56,7 @@ class Tolerance:
         budget = HALF_BUDGET if self.dtype.real.bits == 16 else BUDGET
         # Kernels may flush subnormals, but float16 is computed in float32, where its own are normal.
         tiny = self.dtype.tiny * (eps if self.dtype.real is float16 else 1)
+        tiny = max(tiny, self.has_float16 * float16.tiny * float16.eps)
         bound = (budget + growth) * (eps * scale + tiny) + (min(budget, SPREAD_BUDGET) + growth) * spread
         return np.asarray(self.paths * bound)
 
@@ -69,7 +72,7 @@ class Tolerance:
         if not degree:
             return np.False_
         excused = self._leaves_range(self.dtype.accumulator, degree)
-        if self.dtype.real is float16 and (self.accuracy.stepwise or self.gradient):
+        if (self.has_float16 or self.dtype.real is float16) and (self.accuracy.stepwise or self.gradient):
             lost = ~np.isfinite(got) | ~np.isfinite(expected) | (got == 0) | (expected == 0)
             excused = excused | (lost & self._leaves_range(float16, degree))
             # The derivative can overflow before a small incoming gradient scales it down.

@@ -46,7 +46,7 @@ class Finding:
     known: str | None = None
     ordinary: bool = False
     root: str = ""
-    # The options that tell it from an earlier finding of the same test.
+    # What tells it from an earlier finding of the same test.
     apart: str = ""
 
     @property

@@ -83,17 +83,21 @@ def _all_ones(case: Case) -> Candidates:
     )
 
 
+def _along_any_dim(reshaped: Candidates) -> Candidates:
+    for case in reshaped:
+        yield case
+        yield from (case.with_argument("dim", dim) for dim in (0, -1) if "dim" in case.arguments)
+
+
 def _fewer_dims(case: Case, free: bool) -> Candidates:
     specs = case.tensors if free else {}
     deepest = max((spec.ndim for spec in specs.values()), default=0)
     if deepest > 1:
-        yield from _edited(case, {name: spec.array.ravel() for name, spec in specs.items() if spec.ndim})
+        yield from _along_any_dim(_edited(case, {name: s.array.ravel() for name, s in specs.items() if s.ndim}))
     for axis in range(-deepest, 0):
         short = {n: s.array.squeeze(axis) for n, s in specs.items() if s.ndim >= -axis and s.shape[axis] == 1}
         for edits in (short, *({name: values} for name, values in short.items() if len(short) > 1)):
-            for squeezed in _edited(case, edits):
-                yield squeezed
-                yield from (squeezed.with_argument("dim", dim) for dim in (0, -1) if "dim" in case.arguments)
+            yield from _along_any_dim(_edited(case, edits))
 
 
 def _groups_of_dims(case: Case) -> list[tuple[int, list[tuple[str, int]]]]:

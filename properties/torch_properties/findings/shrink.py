@@ -62,12 +62,12 @@ def shrink(target: Target, case: Case, record: Record, fails: SameFailure) -> Ca
         return False
 
     def one_size_left() -> bool:
-        # In a regime of equal sizes no single choice frees one dim from the others.
+        # Where sizes are equal, or limit each other, no single choice frees one dim from the rest.
         tries = ([0] * place + [choice] for place in range(4) for choice in range(8, 50, 7))
         return any(improves({**record, "regime": [], "size": sizes}) for sizes in tries)
 
     for lap in range(2):
-        if lap and any(record.get("regime", ())):
+        if lap and weight(case) > len(case.tensors):
             one_size_left()
         for stream in sorted(set(record) - {"seed"}, key=lambda name: (name not in _SIZES, name)):
             while stream in record and step(stream):

@@ -10,7 +10,7 @@ import numpy as np
 
 from torch_strategies.accuracy import Accuracy
 from torch_strategies.case import SCALARS, TensorSpec
-from torch_strategies.dtype import Array, DType, float32
+from torch_strategies.dtype import Array, DType, float16, float32
 from torch_strategies.source import literal
 from torch_strategies.value import uniform
 
@@ -210,15 +210,17 @@ class Comparison:
             failure = self._failure(verdict)
             trial.fail(failure, lambda unexplained: self._describe(failure, verdict, unexplained, source, is_tensor))
 
-    def _coarsest(self) -> DType:
+    def _involved(self) -> list[DType]:
         op, case = self.trial.op, self.trial.case
         promoted = op.compute_dtype(case)
         inputs = [promoted] if promoted and not self.gradient else [promoted, *(s.dtype for s in case.tensors.values())]
         options = [value for value in case.kwargs.values() if isinstance(value, DType)]
-        involved = [
+        return [
             d for d in (self.leaf.dtype, op.precision, *self.through, *inputs, *options) if d is not None and d.inexact
         ]
-        return max(involved, key=lambda dtype: dtype.eps, default=float32)
+
+    def _coarsest(self) -> DType:
+        return max(self._involved(), key=lambda dtype: dtype.eps, default=float32)
 
     def _operands(self) -> dict[str, Array]:
         arguments = self.trial.case.arguments
@@ -251,7 +253,8 @@ class Comparison:
         longest = 0 if self.trial.op.elementwise else max([n for array in arrays for n in array.shape], default=0)
         terms = max(1, per_output, longest, accuracy.terms(case) if accuracy.terms else 0)
         inputs = [array for array in arrays if array.dtype.kind in "fc" or (promoted and promoted.inexact)]
-        return Tolerance(accuracy, self._coarsest(), terms, inputs, pointwise, self.gradient, self.paths)
+        has_float16 = float16 in self._involved()
+        return Tolerance(accuracy, self._coarsest(), terms, inputs, pointwise, self.gradient, self.paths, has_float16)
 
     def _failure(self, verdict: Verdict) -> Failure:
         wrong = verdict.wrong

@@ -4,6 +4,7 @@ The inputs move along a drawn direction and the result is weighted into one numb
 either mode, is a derivative of a scalar function of `t`.
 """
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Mapping
@@ -189,4 +190,21 @@ def matches_differences(trial: Trial, got: str, function: str, check: str) -> No
     step = _differences(trial).step
     if trial.probe("numeric", f"({function}({step}) - {function}(-{step})) / {2 * step}", "a step beside the case"):
         raise Skipped("a kink, a pole or the edge of the domain")
-    settle(trial, got, "numeric", check, lambda: roughness(trial, function))
+
+    def doubt() -> float:
+        if _finer_steps_agree(trial, got, function):
+            raise Skipped("a kink, a pole or the edge of the domain")
+        return roughness(trial, function)
+
+    settle(trial, got, "numeric", check, doubt)
+
+
+def _finer_steps_agree(trial: Trial, got: str, function: str) -> bool:
+    """Whether the step was too long for the function, as it is for log(x + 1e-8) at 0."""
+    ours, coarse, f = float(trial.value(got)), float(trial.value("numeric")), trial.value(function)
+    for step in (_differences(trial).step * 1e-3, _differences(trial).step * 1e-6, _differences(trial).step * 1e-9):
+        with contextlib.suppress(Exception):
+            # A step that is lost in rounding gives 0, which must not vouch for a derivative of 0.
+            if ours and abs(float(f(step) - f(-step)) / (2 * step) - ours) < 0.05 * min(abs(ours - coarse), abs(ours)):
+                return True
+    return False

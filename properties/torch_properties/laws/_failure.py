@@ -63,6 +63,14 @@ _REFUSALS = {
 _NOT_ORDINARY = re.compile(r"INTERNAL ASSERT|device-side assert|illegal memory access|std::bad_alloc|vector::_M_")
 
 
+_ABSENT = re.compile(r"unexpected keyword argument|(module 'torch[\w.]*'|'Tensor' object) has no attribute")
+
+
+def is_absent(error: BaseException) -> bool:
+    """Whether `error` says that torch has no such op or argument."""
+    return bool(_ABSENT.search(str(error)))
+
+
 def is_internal(error: BaseException) -> bool:
     """Whether `error` is torch tripping over itself, which no input excuses."""
     return bool(_NOT_ORDINARY.search(str(error))) or isinstance(error, SystemError)

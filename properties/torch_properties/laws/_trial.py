@@ -12,7 +12,7 @@ from torch_strategies.style import GRAIN
 from torch_strategies.traits import largest
 
 from ..compare.leaves import Leaf, leaves
-from ._failure import Absorbed, Failed, Failure, Skipped, error_failure, is_internal, refusal
+from ._failure import Absorbed, Failed, Failure, Skipped, error_failure, is_absent, is_internal, refusal
 from ._law import Target
 from ._program import ORDINARY_ERRORS, Program, Step
 
@@ -184,6 +184,8 @@ class Trial:
             self._step(step, check)
         except Exception as error:
             failed = self.program.steps.pop()
+            if is_absent(error) and self._predates_snapshot():
+                raise Skipped("this release lacks the op or an argument") from None
             reason = refusal(self.op, error)
             if reason and reason in self.op.refusals.values():
                 raise Skipped(reason) from None
@@ -198,11 +200,14 @@ class Trial:
 
         A user's function was tried just now. The snapshot vouches for the ordinary case, from its release on.
         """
-        release = self.target.capabilities.release
-        if not release:
+        if not self.target.capabilities.release:
             return True
         plain = self.ordinary and self.device == "cpu" and not self.setup.get("grad")
-        return plain and Version(self.value("torch").__version__).release >= Version(release).release
+        return plain and not self._predates_snapshot()
+
+    def _predates_snapshot(self) -> bool:
+        release = self.target.capabilities.release
+        return bool(release) and Version(self.value("torch").__version__).release < Version(release).release
 
     def _only_ordinary_errors(self) -> str:
         body = "".join(f"    {line}\n" for line in self.program.steps.pop().source.splitlines())

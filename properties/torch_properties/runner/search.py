@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from torch_strategies.case import Case
 from torch_strategies.choices import Record
 
@@ -24,8 +26,10 @@ MOST_FINDINGS = 5
 MOST_DEATHS = {"crash": 10, "timeout": 1}
 
 
-def _options(case: Case) -> set[str]:
-    return {*case.kwargs, *case.init}
+def _marks(case: Case, failure: Failure) -> set[str]:
+    """The case's options, and which operands are finite at the wrong element of an elementwise op."""
+    operands = {name: value for name, value in failure.operands.items() if name in case.arguments}
+    return {*case.kwargs, *case.init, *(f"{name}:{np.isfinite(value)}" for name, value in operands.items())}
 
 
 @dataclass
@@ -46,7 +50,7 @@ class Search:
     reached: int = 0
     investigating: float = 0.0
     _deaths: Counter[str] = field(default_factory=Counter)
-    # For each way of failing, the options that each finding so far needs.
+    # For each way of failing, the marks that each finding so far needs.
     _seen: dict[tuple[str, str, str], list[set[str]]] = field(default_factory=dict)
 
     @property
@@ -106,8 +110,9 @@ class Search:
             return
         self._deaths[failure.kind] += 1
         seen = self._seen.setdefault(failure.signature, [])
-        # A case that lacks an option which an earlier finding needs shows another bug.
-        if any(needed <= _options(case) for needed in seen):
+        marks = _marks(case, failure)
+        # A case that lacks something which an earlier finding needs may show another bug.
+        if any(needed <= marks for needed in seen):
             return
         self.on_failure(case)
         started = time.monotonic()
@@ -116,14 +121,14 @@ class Search:
         if finding is None:
             self.unconfirmed.append((case, failure))
             return
-        needs = _options(finding.case)
+        needs = _marks(finding.case, finding.failure)
         if repeated := next((needed for needed in seen if needed <= needs), None):
-            repeated &= _options(case)
+            repeated &= marks
             self.on_repeat(case)
             return
         finding.root = self._root(finding)
         finding.apart = " ".join(sorted(needs)) * bool(seen)
-        seen.append(needs & _options(case))
+        seen.append(needs & marks)
         self.findings.append(finding)
         self.on_finding(finding, case)
 

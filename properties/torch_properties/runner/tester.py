@@ -30,7 +30,7 @@ class Budget:
     """Shares what is `left` of the `whole` time among the tests that this process can still expect."""
 
     def __init__(self, whole: float, left: float, tests: int) -> None:
-        self._end, self._tests = time.monotonic() + left, tests
+        self._end, self._tests = time.monotonic() + max(left, whole / 2), tests
         self._overtime = max(whole * OVERTIME_SHARE, SHORT_RUN - whole)
 
     def refund(self, seconds: float) -> None:
