@@ -180,6 +180,7 @@ def _channel_module(name: str, ranks: tuple[int, int]) -> None:
         batch=partial(_untracked_samples, ranks[1]) if per_sample else None,
         traits=lambda case: {"unbatched": per_sample and case.args["input"].ndim < ranks[1]},
         template=_LAZY_CALL if lazy else "",
+        undrawn={"process_group": "a case runs in one process"} if name == "SyncBatchNorm" else {},
         exempt_when=_needs_dry_run if lazy else None,
         dtypes=FLOATS,
         cost=3 if lazy else 2,

@@ -196,7 +196,9 @@ def _native_group_norm_inputs(draw: Draw) -> Case:
     samples, channels, *space = case.args["input"].shape
     sizes = {"N": samples, "C": channels, "HxW": math.prod(space), "group": case.args["num_groups"]}
     x = case.args["input"]
-    case = case if draw.flag(0.2) else case.with_tensors({"input": x.laid_out(PLAIN)})
+    # It checks that its input is contiguous, in either memory format.
+    order = "channels_last" if x.ndim >= 4 and draw.flag(0.3) else PLAIN.order
+    case = case.with_tensors({"input": x.laid_out(PLAIN._replace(order=order, offset=x.layout.offset))})
     return _in_native_order(case, "input weight bias N C HxW group eps", eps=1e-5, **sizes)
 
 
@@ -219,9 +221,16 @@ op(
     accuracy=BY_GROUP,
     refusals={r"Expected (X|dY)\.is_contiguous": "it checks that its input is contiguous, as group_norm makes it"},
 )
+
+
+def _local_response_inputs(draw: Draw) -> Case:
+    """Past three dims it calls avg_pool3d, which has no CPU kernel for the half types, so those cases are few."""
+    return local_inputs(draw, max_rank=5 if draw.dtype.bits > 16 or draw.flag(0.05) else 3)
+
+
 op(
     F + "local_response_norm",
-    local_inputs,
+    _local_response_inputs,
     reference=local_response_norm,
     accuracy=LOCAL,
     batch=leading("input"),
