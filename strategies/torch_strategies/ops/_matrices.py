@@ -21,6 +21,7 @@ INVERTIBLE = ("plain", "plain", "plain", "plain", "identity", "permuted diagonal
 ANY_RANK = (*INVERTIBLE, "deficient", "zero column")
 # Just past LAPACK's usual block sizes.
 LONGEST_SIDE, LONGEST_SPECTRAL_SIDE = 65, 33
+REMOVED = {"deprecated since version .* and is now removed": "this release has removed the deprecated op"}
 
 
 def adjoint(a: Array) -> Array:
@@ -137,7 +138,8 @@ def system(draw: Draw, left: bool = True) -> tuple[Shape, TensorSpec]:
     batch, size = shape[:-2], shape[-1]
     if batch and size < 10 and draw.flag(0.2):
         # Matrices with the shape of one vector for each system, which a formula that calls solve takes them for.
-        return (*batch[:-1], size, size, size), draw.tensor((*batch[:-1], size, size), calm=True)
+        shape = (size,) * (4 if len(batch) > 1 and size < 5 else 3)
+        return shape, draw.tensor(shape[:-1], calm=True)
     return (*draw.broadcastable(batch, 0.25), size, size), right_hand_side(draw, draw.broadcastable(batch), size, left)
 
 

@@ -13,6 +13,7 @@ from ..dtype import COMPLEX, Array, int32
 from ..layout import PLAIN, Shape
 from ._matrices import (
     ANY_RANK,
+    REMOVED,
     adjoint,
     eye_like,
     general,
@@ -48,7 +49,7 @@ def _cholesky(a: Array, upper: bool = False, check_errors: bool = False) -> Arra
 
 
 linalg("torch.linalg.cholesky", _positive_definite, _cholesky)
-linalg("torch.cholesky", _positive_definite, _cholesky)
+linalg("torch.cholesky", _positive_definite, _cholesky, refusals=REMOVED)
 linalg(
     "torch.linalg.cholesky_ex",
     _positive_definite,
@@ -83,12 +84,12 @@ def _unpack(packed: Array, pivots: Array, unpack_data: bool = True, unpack_pivot
 
 
 def _pivot_traits(case: Case) -> dict[str, bool]:
-    """The pivots fit if there is one for each step of each matrix, and no further right-hand side."""
+    """The pivots fit if there is one for each step of each matrix."""
     pivots, b = case.tensors["pivots"], case.tensors.get("B")
     packed = case.tensors.get("LU") or case.tensors["LD"]
-    fit = packed.ndim > 1 and pivots.shape == (*packed.shape[:-2], min(packed.shape[-2:]))
     return {
-        "pivots_fit": fit and (b is None or math.prod(b.shape[:-2]) <= math.prod(packed.shape[:-2])),
+        "pivots_fit": packed.ndim > 1 and pivots.shape == (*packed.shape[:-2], min(packed.shape[-2:])),
+        "more_right_hand_sides": b is not None and math.prod(b.shape[:-2]) > math.prod(packed.shape[:-2]),
         "pivots_strided": pivots.layout != PLAIN,
     }
 

@@ -12,6 +12,7 @@ from ..layout import Shape
 from ._matrices import (
     ANY_RANK,
     LONGEST_SPECTRAL_SIDE,
+    REMOVED,
     adjoint,
     eye_like,
     general,
@@ -63,7 +64,7 @@ for name, inputs in (
     ("torch.linalg.qr", _qr_inputs("mode", "complete", "r", "reduced")),
     ("torch.qr", _qr_inputs("some", False, True)),
 ):
-    linalg(name, inputs, _qr, identity=_qr_identity, observe=_with_positive_diagonal)
+    linalg(name, inputs, _qr, identity=_qr_identity, observe=_with_positive_diagonal, refusals=REMOVED)
 
 _REFLECTED_BACK = "torch.ormqr(r[0], r[1], r[0].triu())"
 linalg("torch.geqrf", one_matrix(ANY_RANK), lambda a: a, observe=_REFLECTED_BACK)
