@@ -184,6 +184,9 @@ op(
 )
 
 
+_EMPTY_GROUPS = {"(number of channels|HxW) to be greater than 0": "later releases check that no group is empty"}
+
+
 def _native_group_norm(x: Array, weight: Any, bias: Any, groups: int, eps: float) -> tuple[Array, ...]:
     grouped = x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
     standardized, mean, inverse = _native_layer_norm(grouped, grouped.shape[2:], None, None, eps)
@@ -213,13 +216,15 @@ op(
         Batch({"input": 0}) if math.prod(case.args["input"].shape[1:]) > case.arguments["num_groups"] else None
     ),
     aliases=["torch.group_norm"],
+    refusals=_EMPTY_GROUPS,
 )
 op(
     "torch.native_group_norm",
     _native_group_norm_inputs,
     reference=lambda x, weight, bias, n, c, size, groups, eps: _native_group_norm(x, weight, bias, groups, eps),
     accuracy=BY_GROUP,
-    refusals={r"Expected (X|dY)\.is_contiguous": "it checks that its input is contiguous, as group_norm makes it"},
+    refusals={r"Expected (X|dY)\.is_contiguous": "it checks that its input is contiguous, as group_norm makes it"}
+    | _EMPTY_GROUPS,
 )
 
 
