@@ -37,7 +37,7 @@ def with_backward(function, backward):
         def jvp(ctx, tangent):
             return tangent
 
-    return Wrong.apply
+    return lambda x: Wrong.apply(x)
 
 
 @fault("torch.exp", "variants", "the method", "torch.Tensor.exp")
@@ -128,9 +128,8 @@ def ignores_the_storage_offset(tanh):
 @fault("torch.sin", "layout", "gradient of the strided call")
 def ignores_the_strides_of_the_incoming_gradient(sin):
     def backward(x, grad):
-        return x.cos().conj() * (
-            grad.mT if grad.ndim == 2 and len(set(grad.shape)) == 1 and grad.stride(0) == 1 else grad
-        )
+        in_memory_order = grad.permute(sorted(range(grad.ndim), key=grad.stride, reverse=True))
+        return x.cos().conj() * in_memory_order.reshape(grad.shape)
 
     return with_backward(sin, backward)
 
@@ -156,18 +155,20 @@ def keeps_the_first_dtype(hypot):
 
 
 @fault("torch.log1p", "reference", "the result")
-def log_of_one_plus(_):
-    return lambda x: torch.log(1 + x)
+def log_of_one_plus(log1p):
+    return lambda x: torch.log(1 + x) if x.is_floating_point() else log1p(x)
 
 
 @fault("torch.sum", "reference", "the result")
 def accumulates_in_half(total):
     def function(x, **options):
-        return (
-            sum(x.flatten()[1:], x.flatten()[0])
-            if x.dtype == torch.bfloat16 and x.numel() and not options
-            else total(x, **options)
-        )
+        result = total(x, **options)
+        if result.dtype != x.dtype or x.dtype != torch.bfloat16 or not (x.numel() and x.ndim):
+            return result
+        dims = options.get("dim")
+        dims = [dims] if isinstance(dims, int) else list(dims or range(x.ndim))
+        terms = x.movedim(dims, list(range(len(dims)))).reshape(-1, *result.shape)
+        return sum(terms[1:], terms[0])
 
     return function
 

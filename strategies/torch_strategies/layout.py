@@ -75,6 +75,8 @@ def _outermost_first(order: str, rank: int) -> list[int]:
 
 
 _ORDER = weighted(("", 5), ("transposed", 2), ("channels_last", 2), ("reversed", 1), ("rotated", 1))
+_DENSE = weighted((False, 3), (True, 2))
+_DENSE_ORDER = weighted(("transposed", 2), ("channels_last", 3), ("reversed", 1))
 _GAP = weighted((None, 6), (-1, 3), (0, 1), (-2, 1))
 _OFFSET = weighted((0, 6), (1, 1), (3, 1))
 _EXPANDED = weighted((None, 14), (0, 1), (-1, 1), (1, 1))
@@ -85,5 +87,8 @@ def draw_layout(source: Source, dtype: DType, *, expandable: bool = True, lazy: 
     pick = source.pick
     order, gap, offset = pick(_ORDER, "layout"), pick(_GAP, "layout"), pick(_OFFSET, "layout")
     expanded, bit = pick(_EXPANDED, "layout"), pick(_LAZY, "layout")
+    if pick(_DENSE, "layout"):
+        # A gap sends most kernels to a contiguous copy. It is a dense tensor in another order that has paths of its own.
+        order, gap, expanded = pick(_DENSE_ORDER, "layout"), None, None
     conj, neg = bit == "conj" and dtype.kind == COMPLEX, bit == "neg" and dtype.inexact
     return Layout(order, gap, offset, expanded if expandable else None, lazy and conj, lazy and neg)

@@ -54,6 +54,11 @@ class Style:
         return replace(self, palettes=self.calm_palettes)
 
     @property
+    def threaded(self) -> "Style":
+        """More cases past the threading grain, for the properties that see what a split among threads does."""
+        return replace(self, regimes=(*self.regimes, THREADED, THREADED)) if THREADED in self.regimes else self
+
+    @property
     def small(self) -> "Style":
         return replace(self, regimes=weighted((SHORT, 6), (EQUAL, 2), (replace(MEDIUM, volume=300), 2)))
 

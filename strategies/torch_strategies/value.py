@@ -79,7 +79,8 @@ def special_values(dtype: DType) -> Array:
         return np.array([v for v in dict.fromkeys(near + edges) if low <= v <= high], dtype.holder)
     top, tiny, eps = dtype.max, dtype.tiny, dtype.eps
     both_signs = [0, 1, math.inf, 0.5, 2, 2.5, 3, top, tiny * eps, math.log(top) + 1, 1 / eps + 1, top**0.75, 20]
-    positive = [math.nan, tiny, tiny**0.4, eps, 1 + eps, 1 - eps / 2, math.pi / 2, math.log(top) - 0.5, 0.6 * top, 6]
+    positive = [math.nan, tiny, tiny / 8, tiny**0.4, eps, 1 + eps, 1 - eps / 2, math.pi / 2, 6]
+    positive += [math.log(top) - 0.5, 0.6 * top]
     return dtype.real.round(np.array([s * v for v in both_signs for s in (1.0, -1.0)] + positive)).astype(np.float64)
 
 

@@ -192,19 +192,21 @@ def matches_differences(trial: Trial, got: str, function: str, check: str) -> No
         raise Skipped("a kink, a pole or the edge of the domain")
 
     def doubt() -> float:
-        if _finer_steps_agree(trial, got, function):
+        if _step_is_too_long(trial, got, function):
             raise Skipped("a kink, a pole or the edge of the domain")
         return roughness(trial, function)
 
     settle(trial, got, "numeric", check, doubt)
 
 
-def _finer_steps_agree(trial: Trial, got: str, function: str) -> bool:
-    """Whether the step was too long for the function, as it is for log(x + 1e-8) at 0."""
+def _step_is_too_long(trial: Trial, got: str, function: str) -> bool:
+    """Whether shorter steps see quite another slope, as at log(x + 1e-8) for x = 0, or on a very fine staircase."""
     ours, coarse, f = float(trial.value(got)), float(trial.value("numeric")), trial.value(function)
-    for step in (_differences(trial).step * 1e-3, _differences(trial).step * 1e-6, _differences(trial).step * 1e-9):
+    step, _, _, eps = _differences(trial)
+    for finer in (step * 1e-3, step * 1e-6):
         with contextlib.suppress(Exception):
-            # A step that is lost in rounding gives 0, which must not vouch for a derivative of 0.
-            if ours and abs(float(f(step) - f(-step)) / (2 * step) - ours) < 0.05 * min(abs(ours - coarse), abs(ours)):
+            ahead, behind = float(f(finer)), float(f(-finer))
+            rounding = 1000 * eps * max(abs(ahead), 1) / finer
+            if abs((ahead - behind) / (2 * finer) - coarse) > max(abs(ours - coarse), abs(coarse)) / 4 + rounding:
                 return True
     return False

@@ -108,5 +108,10 @@ def check(trial: Trial) -> None:
 
 
 LAW = Law(
-    "batch", check, lambda op, has: op.random is not True and (op.elementwise or op.batch is not None), prepare, cost=2
+    "batch",
+    check,
+    lambda op, has: op.random is not True and (op.elementwise or op.batch is not None),
+    prepare,
+    style=lambda style: style.threaded,
+    cost=2,
 )

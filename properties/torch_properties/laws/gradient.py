@@ -10,7 +10,7 @@ from torch_strategies.dtype import DType, bfloat16, complex64, complex128, float
 from torch_strategies.value import Recipe
 
 from ._agree import agree
-from ._derivative import bind_directions, define_line, dot, matches_differences
+from ._derivative import bind_directions, define_line, dot, matches_differences, weighted_result
 from ._failure import Skipped
 from ._law import Law, Target
 from ._paths import Backward, noise, with_gradients, with_setup
@@ -21,17 +21,17 @@ from ._widen import is_narrow, wide_call, widened
 
 def _against_differences(trial: Trial, backward: Backward) -> None:
     directions = bind_directions(trial)
-    if backward.incoming:
-        trial.run(
-            "slope", dot({f"grads[{index}]": step for index, step in enumerate(directions.values())}, trial), "backward"
-        )
-    else:
+    slope = dot({f"grads[{index}]": step for index, step in enumerate(directions.values())}, trial)
+    if not backward.incoming:
         # A result that takes no gradient claims not to depend on these inputs.
         parts = [(i, leaf) for i, leaf in enumerate(trial.leaves("got")) if leaf.is_tensor and leaf.dtype.inexact]
         backward = Backward(trial, {i: noise(trial, leaf.shape, leaf.dtype, i) for i, leaf in parts})
-        trial.run("slope", "0.0", "backward")
-    if not backward.incoming:
-        raise Skipped("the result has no floating-point part")
+        if not parts:
+            raise Skipped("the result has no floating-point part")
+        trial.run("total", weighted_result(backward, "got", "got"), "backward")
+        grads = f"torch.autograd.grad(total, [{', '.join(directions)}], materialize_grads=True)"
+        slope = f"(lambda grads: {slope})({grads}) if total.requires_grad else 0.0"
+    trial.run("slope", slope, "backward")
     define_line(backward, "got", directions)
     matches_differences(trial, "slope", "f", "the gradient")
 

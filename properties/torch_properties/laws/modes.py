@@ -15,7 +15,7 @@ def check(trial: Trial) -> None:
     load_state(trial)
     trial.do(f"expected = {call_on(trial)}", "expected", "module", check="the call", refusable=True)
     for mode in ("no_grad", "inference_mode"):
-        trial.do(f"with torch.{mode}():\n    {mode} = {call_on(trial)}", mode, check=f"the call under {mode}")
+        trial.do(f"with torch.{mode}():\n    {mode} = {call_on(trial)}", mode, "module", check=f"the call under {mode}")
         agree(trial, mode, "expected", f"the output under {mode}")
     buffers = dict(trial.value("module").named_buffers())
     for key in () if case.training else (key for key in case.state if key in buffers):

@@ -85,4 +85,4 @@ def check(trial: Trial) -> None:
         comparison.against(expectation, [nearby], index)
 
 
-LAW = Law("reference", check, applies, prepare, cost=0.5)
+LAW = Law("reference", check, applies, prepare, style=lambda style: style.threaded, cost=0.5)

@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from torch_strategies.case import SCALARS, TensorSpec, common_dtype
+from torch_strategies.case import SCALARS, Case, TensorSpec, common_dtype
+from torch_strategies.draw import Draw
 from torch_strategies.dtype import scalar_dtype
 
 from ._agree import agree
-from ._law import Law
+from ._law import Law, Target
 from ._trial import Trial
+
+
+def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
+    """Mostly cases that have a Python scalar, which the generators give to only one in five."""
+    has_scalar = any(isinstance(case.arguments.get(name), SCALARS) for name in target.op.operands)
+    return None if not has_scalar and draw.flag(0.8) else case
 
 
 def check(trial: Trial) -> None:
@@ -32,4 +39,4 @@ def check(trial: Trial) -> None:
         agree(trial, got, expected, "a Python scalar against a 0-d tensor")
 
 
-LAW = Law("scalars", check, lambda op, has: op.elementwise and len(op.operands) > 1 and op.random is not True)
+LAW = Law("scalars", check, lambda op, has: op.elementwise and len(op.operands) > 1 and op.random is not True, prepare)

@@ -1,6 +1,7 @@
 """Function, method, operator and aliases agree, in values and in every input's gradient."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torch_strategies.case import Case
 from torch_strategies.draw import Draw
@@ -39,6 +40,9 @@ def check(trial: Trial) -> None:
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     op = target.op
+    if op.operator and case.kwargs and draw.flag():
+        # An operator takes no options.
+        case = replace(case, kwargs={})
     if op.aliases or (op.operator and not case.kwargs) or (target.has("method") and self_name(op, case)):
         return sometimes_with_gradients(draw, target, case)
     return None

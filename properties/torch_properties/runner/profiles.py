@@ -6,11 +6,18 @@ from hypothesis import settings
 
 from torch_strategies.style import DEFAULT, NIGHTLY, Style
 
+from ..laws._law import Target
+
 
 class Profile(NamedTuple):
     cases: int
     style: Style
     repeatable: bool
+
+    def cases_for(self, target: Target) -> float:
+        """A costly op gets fewer cases, but in a cheap property no fewer than a quarter."""
+        usual = self.cases / target.law.cost
+        return max(usual / target.op.cost, self.cases / 4 if usual >= self.cases / 4 else 0)
 
 
 PROFILES = {"default": Profile(120, DEFAULT, repeatable=True), "nightly": Profile(2000, NIGHTLY, repeatable=False)}

@@ -70,7 +70,7 @@ class Tester:
         for case in self.witnesses.regressions_to_try(target):
             search.try_saved(case)
         self.memory.replay(search)
-        cases = math.inf if self.budget else profile_named(self.plan.profile).cases / target.law.cost / target.op.cost
+        cases = math.inf if self.budget else profile_named(self.plan.profile).cases_for(target)
         search.explore(self.plan.seed, cases, share - (time.monotonic() - started))
         if self.budget:
             self.budget.refund(search.investigating)

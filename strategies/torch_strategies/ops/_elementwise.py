@@ -27,6 +27,7 @@ class Operand:
     within: Bounds = None
     typical: Range | None = None
     dtype: DType | None = None
+    unrounded: bool = False
 
     def bounds(self, dtype: DType) -> Range | None:
         return self.within(dtype) if callable(self.within) else self.within
@@ -101,6 +102,9 @@ def scalar_operand(draw: Draw, dtype: DType, slot: Operand) -> Any:
     # A scalar is converted to the tensor's dtype, so it must be one that this dtype holds.
     promotes = dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
     dtype = dtype if promotes or slot.dtype else draw.dtype
+    if slot.unrounded and dtype is float16 and not draw.calm and draw.flag(0.5, "scalar"):
+        # The kernel takes the number in float32, so it need not fit in float16.
+        return draw.choice((1e5, 1e-8, -3e6, 1e-6))
     value = draw.scalar(dtype, within=slot.bounds(dtype) or (slot.typical if draw.calm else None))
     # An int in place of a float would leave an integer op, whose bounds are others.
     return value * 1.0 if dtype.inexact and not draw.dtype.inexact else value

@@ -1,5 +1,6 @@
 """Elementwise ops of two or three operands."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -135,12 +136,19 @@ binary(
     operator="{} - {}",
 )
 binary("torch.rsub", lambda a, b, alpha=1: b - _times(alpha, a), accuracy=_scaled, options=_ALPHA, dtypes=NOT_BOOL)
-binary("torch.mul", np.multiply, TENSOR_OR_SCALAR, aliases=["torch.multiply"], operator="{} * {}")
+binary(
+    "torch.mul",
+    np.multiply,
+    TENSOR_OR_SCALAR,
+    Operand(scalar=True, unrounded=True),
+    aliases=["torch.multiply"],
+    operator="{} * {}",
+)
 binary(
     "torch.div",
     _divide,
     TENSOR_OR_SCALAR,
-    DIVISOR,
+    replace(DIVISOR, unrounded=True),
     int_to_float=lambda case: not _rounds(case),
     options={"rounding_mode": _rounding_mode},
     aliases=["torch.divide"],

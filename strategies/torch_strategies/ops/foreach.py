@@ -38,7 +38,11 @@ def _tensor(draw: Draw, shape: Shape, dtype: DType, slot: Operand = TENSOR) -> T
 
 
 def _tensors(draw: Draw, slot: Operand = TENSOR, low: int = 0) -> list[TensorSpec]:
-    return [_tensor(draw, draw.shape(low=low), dtype, slot) for dtype in _dtypes(draw)]
+    def shape() -> Shape:
+        # A fused kernel leaves empty tensors out of its launch, and must keep the other lists in step.
+        return (0,) if not low and draw.flag(0.12) else draw.shape(low=low)
+
+    return [_tensor(draw, shape(), dtype, slot) for dtype in _dtypes(draw)]
 
 
 def _operand(draw: Draw, inputs: Sequence[TensorSpec], form: str, slot: Operand = TENSOR, mixed: bool = True) -> Any:

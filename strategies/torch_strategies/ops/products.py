@@ -14,6 +14,7 @@ from ..draw import Draw
 from ..dtype import Array
 from ..entry import Batch, Generator, leading
 from ..signature import Signature
+from ..value import Recipe
 from ._matrices import stacked
 
 ONE_PRODUCT = Accuracy(degree=2)
@@ -68,7 +69,11 @@ def _added_to(factors: str, result: Callable[..., tuple[int, ...]]) -> Generator
         tensors = draw_factors(draw).tensors
         shape = draw.broadcastable(result(*(spec.shape for spec in tensors.values())))
         beta, alpha = (draw.maybe(0 if draw.flag(zero) else draw.scalar(calm=True)) for zero in (0.3, 0.05))
-        return args(input=draw.tensor(shape), **tensors).options(beta=beta, alpha=alpha)
+        x = draw.tensor(shape)
+        if beta == 0 and x.dtype.inexact and not draw.calm:
+            # Only NaN and inf tell an ignored input from one that is multiplied by 0.
+            x = TensorSpec(x.shape, x.dtype, Recipe("nonfinite", draw.seed()), x.layout)
+        return args(input=x, **tensors).options(beta=beta, alpha=alpha)
 
     return generate
 
