@@ -18,30 +18,35 @@ _REFUSALS = {
 }
 
 
-def _table(draw: Draw) -> tuple[TensorSpec, dict[str, Any]]:
-    """The weight, and the options that both kinds of embedding take."""
+def _table(draw: Draw) -> tuple[TensorSpec, int, dict[str, Any]]:
+    """The weight, how many of its rows are looked up, and the options that both kinds of embedding take.
+
+    As in text, a few rows often get all the look-ups, so that indices repeat and the padding row is among them.
+    """
     width, rows = draw.size(), draw.size(1)
+    used = min(rows, draw.choice([rows, rows, 2, 3]))
     renorm = draw.dtype.kind == FLOAT and draw.flag(0.2)
     options = {
-        "padding_idx": draw.maybe(draw.integer(0, rows - 1) - rows * draw.flag(0.3), 0.35),
+        "padding_idx": draw.maybe(draw.integer(0, used - 1) - rows * draw.flag(0.3), 0.35),
         "max_norm": draw.choice([1.0, 0.5, 2.5, 100.0]) if renorm else OMIT,
         "norm_type": draw.option(1.0, 3.0, 2.0, 0.5, np.inf) if renorm else OMIT,
-        "scale_grad_by_freq": draw.maybe(True, 0.25),
+        "scale_grad_by_freq": draw.maybe(True, 0.35),
         "sparse": draw.maybe(True, 0.1),
     }
     # max_norm writes to the weight, and an expanded tensor cannot be written to.
-    return draw.tensor((rows, width), layout=draw.layout(expandable=not renorm)), options
+    return draw.tensor((rows, width), layout=draw.layout(expandable=not renorm)), used, options
 
 
 def lookup_inputs(draw: Draw) -> Case:
-    weight, options = _table(draw)
-    indices = draw.indices(draw.shape(0, 4), 0, weight.shape[0], draw.choice([int64, int64, int32]))
+    weight, used, options = _table(draw)
+    # A batch of sequences is the usual input.
+    indices = draw.indices(draw.shape(2 * draw.flag(0.6), 4), 0, used, draw.choice([int64, int64, int32]))
     return args(input=indices, weight=weight).options(**options)
 
 
 def bag_inputs(draw: Draw) -> Case:
-    weight, options = _table(draw)
-    rows, index_dtype, mode = weight.shape[0], draw.choice([int64, int32]), draw.option("sum", "max", "sum", "mean")
+    weight, rows, options = _table(draw)
+    index_dtype, mode = draw.choice([int64, int32]), draw.option("sum", "max", "sum", "mean")
     if mode == "max":
         # Documented as not supported.
         options |= {"scale_grad_by_freq": OMIT, "sparse": OMIT}
