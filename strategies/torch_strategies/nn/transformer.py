@@ -25,6 +25,7 @@ from ..ops._attention import (
     projections,
     samples_along,
     sequence,
+    value_traits,
 )
 from ..ops._dense import (
     dense_state,
@@ -249,7 +250,7 @@ def _traits(case: Case) -> dict[str, Any]:
     self_masks = [("mask", "src_key_padding_mask")]
     self_masks += [(f"{name}_mask", f"{name}_key_padding_mask") for name in ("src", "tgt")]
     encoder_masks = [case.tensors.get(name) for name in ("mask", "src_mask", "src_key_padding_mask")]
-    return {
+    return value_traits(case) | {
         "fused": batched and not case.training and heads % 2 == 0 and layer.get("bias", True),
         "activation_module": literal(activation) if isinstance(activation, Built) else None,
         "blind_query": any(has_blind_query(case, *names, heads) for names in self_masks),

@@ -188,9 +188,16 @@ def has_blind_query(case: Case, mask: str, padding: str, heads: int) -> bool:
     return total is not None and bool((total == -np.inf).all(-1).any())
 
 
+def value_traits(case: Case) -> dict[str, Any]:
+    """Values that are not finite, masks aside, can turn a query's scores to NaN, or all of them to -inf."""
+    return {
+        "nonfinite": any(not np.isfinite(spec.array).all() for name, spec in case.tensors.items() if name not in MASKS)
+    }
+
+
 def attention_traits(case: Case) -> dict[str, Any]:
     heads = (case.init | case.args)["num_heads"]
-    return {"blind_query": has_blind_query(case, "attn_mask", "key_padding_mask", heads)}
+    return {"blind_query": has_blind_query(case, "attn_mask", "key_padding_mask", heads)} | value_traits(case)
 
 
 def samples_along(case: Case, dim: int, out: int | tuple[int, ...], *sequences: str) -> Batch | None:

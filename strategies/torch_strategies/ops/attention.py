@@ -28,6 +28,7 @@ from ._attention import (
     reported,
     score_mask,
     sequence,
+    value_traits,
 )
 from ._dense import dropout_rate, drops_at_random, parameter, random_has_no_reference
 
@@ -151,6 +152,7 @@ op(
     accuracy=NORMWISE.but(masks=MASKS),
     dtypes=FLOATS,
     batch=_dot_product_samples,
+    traits=value_traits,
     cost=2,
     random=drops_at_random,
     exempt_when=random_has_no_reference,
