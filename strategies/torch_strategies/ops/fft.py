@@ -129,6 +129,8 @@ def _stft_input(draw: Draw) -> Case:
         window=window,
         center=center,
         pad_mode=draw.option("constant", "replicate", "circular", "reflect"),
+        # torch takes it only without centring.
+        align_to_window=draw.option(True, False) if center is False else OMIT,
         onesided=draw.option(False) if is_complex else draw.option(False, True),
         return_complex=draw.option(True, False) if is_complex else not draw.flag(0.2),
     )
@@ -151,10 +153,14 @@ def _stft(
     normalized: bool = False,
     onesided: bool | None = None,
     return_complex: bool = True,
+    align_to_window: bool = False,
 ) -> Array:
-    if center:
+    """With `align_to_window` it is the first window, and not its frame, that starts at the first sample."""
+    spare = n_fft - (win_length or n_fft)
+    if center or align_to_window:
         mode: Any = {"replicate": "edge", "circular": "wrap"}.get(pad_mode, pad_mode)
-        x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(n_fft // 2, n_fft // 2)], mode)
+        sides = (n_fft // 2, n_fft // 2) if center else (spare // 2, spare - spare // 2)
+        x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [sides], mode)
     starts = np.arange(0, x.shape[-1] - n_fft + 1, hop_length or n_fft // 4)
     frames = x[..., np.arange(n_fft)[:, None] + starts] * _padded_window(n_fft, win_length, window)[:, None]
     spectrum = np.fft.fft(frames, axis=-2, norm="ortho" if normalized else None)
@@ -219,6 +225,9 @@ op(
     reference=_stft,
     accuracy=NORMWISE,
     dtypes=INEXACT,
+    traits=lambda case: {
+        "odd_margin": (case.args["n_fft"] - case.kwargs.get("win_length", case.args["n_fft"])) % 2 == 1
+    },
     batch=leading("input", min_rank=2, optional=True),
 )
 op(

@@ -1,6 +1,7 @@
 """Sparse tensors: making and converting them, and the ops that exist only for them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ from scipy import special
 from ..accuracy import ACCUMULATING, EXACT, NORMWISE
 from ..case import DEVICE, OMIT, Case, Named, args
 from ..draw import Draw
-from ..dtype import FLOATS, PROMOTABLE, Array, int32, int64
+from ..dtype import FLOATS, PROMOTABLE, Array, DType, int32, int64
 from ..entry import Generator
-from ._factory import promised
+from ._factory import as_asked, promised
+from ._reduction import WIDER_DTYPE
 from ._sparse import BSC, BSR, COO, CSC, CSR, SPARSE, UNCOALESCED, calling, dense, sparse_op, sparse_parts, specified
 
 # Values at a repeated index are added into the result one by one.
 SUMMED = ACCUMULATING.but(degree=1, stepwise=True)
 _COMPRESSED = {"csr": CSR, "csc": CSC, "bsr": BSR, "bsc": BSC}
+_WIDER = {"dtype": lambda draw, case: WIDER_DTYPE["dtype"](draw, args(input=case.tensors["values"]))}
 
 
 def _with_zeros(draw: Draw, shape: tuple[int, ...]) -> Any:
@@ -55,6 +58,29 @@ def _for_layout(generate: Callable[[Draw, Named], Case], layout: Named) -> Gener
     return lambda draw: generate(draw, layout)
 
 
+def _widened(values: Array, dtype: DType | None) -> Array:
+    """Inexact values are as wide as they can be already."""
+    return values if dtype is None or dtype.inexact else dtype.round(values)
+
+
+def _constructor(name: str, inputs: Generator, reference: Callable[..., Array], **facts: Any) -> None:
+    def generate(draw: Draw) -> Case:
+        case, leaf = inputs(draw), draw.maybe(draw.dtype.inexact, 0.15)
+        # requires_grad= is for a new leaf, so the values then take no gradient.
+        values = case.tensors["values"] if leaf is OMIT else replace(case.tensors["values"], constant=True)
+        return case.with_tensors({"values": values}).options(device=DEVICE, requires_grad=leaf, check_invariants=True)
+
+    asked = as_asked(lambda case: case.tensors["values"].dtype)
+    sparse_op(
+        f"torch.{name}",
+        generate,
+        options=_WIDER,
+        undrawn={"pin_memory": "it needs an accelerator, and changes no value"},
+        **promised(reference, dtype=asked["dtype"], requires_grad=asked["requires_grad"]),
+        **facts,
+    )
+
+
 def _compressed_parts(draw: Draw, layout: Named) -> Case:
     block, index = _blocks(draw, layout), draw.choice([int64, int32])
     batch, trailing = (draw.shape(0, 1, low=1, high=3) if draw.flag(0.3) else () for _ in "ab")
@@ -69,7 +95,7 @@ def _compressed_parts(draw: Draw, layout: Named) -> Case:
         plain=draw.literal(places % max(inner, 1), index, layout=draw.layout(chance=0)),
         values=draw.tensor((*batch, count, *block * (layout in (BSR, BSC)), *trailing), constant=True),
         size=(*batch, rows * block[0], columns * block[1], *trailing),
-    ).options(device=DEVICE, check_invariants=True)
+    )
 
 
 def _decompressed(own_layout: str = "") -> Callable[..., Array]:
@@ -94,13 +120,11 @@ def _any_compressed(draw: Draw) -> Case:
 
 _conversion("to_sparse", _to_sparse)
 _conversion("to_sparse_coo", lambda draw: args(input=_with_zeros(draw, draw.shape())))
-sparse_op(
-    "torch.sparse_compressed_tensor", _any_compressed, reference=_decompressed(), accuracy=EXACT, dtypes=PROMOTABLE
-)
+_constructor("sparse_compressed_tensor", _any_compressed, reference=_decompressed(), accuracy=EXACT, dtypes=PROMOTABLE)
 for _name, _layout in _COMPRESSED.items():
     _conversion(f"to_sparse_{_name}", _for_layout(_to_compressed, _layout), _layout)
-    sparse_op(
-        f"torch.sparse_{_name}_tensor",
+    _constructor(
+        f"sparse_{_name}_tensor",
         _for_layout(_compressed_parts, _layout),
         reference=_decompressed(f"sparse_{_name}"),
         accuracy=EXACT,
@@ -119,10 +143,16 @@ def _matrix(draw: Draw) -> Case:
     return args(**sparse_parts(draw, (draw.size(), draw.size()), (COO, CSR, CSC)))
 
 
-sparse_op(
-    "torch.sparse_coo_tensor",
-    lambda draw: _hybrid(draw).options(device=DEVICE, check_invariants=True),
-    reference=lambda indices, values, size, **_: dense(indices, values, size),
+def _coordinates(draw: Draw) -> Case:
+    case = _hybrid(draw)
+    indices = case.tensors["indices"].array
+    return case.options(is_coalesced=draw.maybe(np.array_equal(np.unique(indices, axis=1), indices), 0.3))
+
+
+_constructor(
+    "sparse_coo_tensor",
+    _coordinates,
+    reference=lambda indices, values, size, dtype=None, **_: dense(indices, _widened(values, dtype), size),
     accuracy=SUMMED,
 )
 sparse_op(
@@ -136,8 +166,9 @@ sparse_op(
 sparse_op(
     "torch.Tensor.to_dense",
     _matrix,
-    template=SPARSE + ".to_dense()",
-    reference=lambda indices, values, size, layout: dense(indices, values, size),
+    options={"masked_grad": [False, True]},
+    template=calling(SPARSE + ".to_dense"),
+    reference=lambda indices, values, size, layout, masked_grad=True: dense(indices, values, size),
     accuracy=SUMMED,
 )
 
@@ -157,7 +188,7 @@ sparse_op(
 )
 
 
-def _sum(indices: Array, values: Array, size: Any, dim: Any = None) -> Array:
+def _sum(indices: Array, values: Array, size: Any, dim: Any = None, dtype: Any = None) -> Array:
     return np.asarray(dense(indices, values if values.dtype.kind in "fc" else values.astype(np.int64), size).sum(dim))
 
 
@@ -169,7 +200,7 @@ def _summed_dims(draw: Draw, case: Case) -> Any:
 sparse_op(
     "torch.sparse.sum",
     _hybrid,
-    options={"dim": _summed_dims},
+    options={"dim": _summed_dims} | _WIDER,
     template=calling("torch.sparse.sum", UNCOALESCED),
     reference=_sum,
     accuracy=SUMMED,
@@ -178,7 +209,7 @@ sparse_op(
 
 
 def _normalised(function: Callable[..., Array]) -> Callable[..., Array]:
-    def reference(indices: Array, values: Array, size: Any, dim: int) -> Array:
+    def reference(indices: Array, values: Array, size: Any, dim: int, dtype: Any = None) -> Array:
         present = specified(indices, size)
         logits = np.where(present, dense(indices, values, size), -np.inf)
         return np.where(present, function(logits, dim), 0) if present.size else logits
@@ -195,7 +226,7 @@ for _name, _function in (("softmax", special.softmax), ("log_softmax", _log_soft
     sparse_op(
         f"torch.sparse.{_name}",
         _hybrid,
-        options={"dim": lambda draw, case: draw.dim(len(case.args["size"]))},
+        options={"dim": lambda draw, case: draw.dim(len(case.args["size"]))} | _WIDER,
         template=calling(f"torch.sparse.{_name}", UNCOALESCED),
         reference=_normalised(_function),
         accuracy=NORMWISE.but(degree=1, floor=1),
