@@ -138,6 +138,11 @@ def _fake_quantized_channels(x: Array, scale: Array, zero_point: Array, axis: in
     return _fake_quantized(x, scale.reshape(shape), np.rint(zero_point).reshape(shape), low, high)
 
 
+def _channel_traits(case: Case) -> dict[str, bool]:
+    steps = np.moveaxis(case.args["input"].array, case.args["axis"], -1) / case.args["scale"].array
+    return {"near_half_step": bool((np.abs(steps % 1 - 0.5) < 0.01).any())}
+
+
 _FAKE_QUANTIZE: dict[str, Any] = {
     "accuracy": ELEMENTWISE,
     "dtypes": [float32],
@@ -145,7 +150,13 @@ _FAKE_QUANTIZE: dict[str, Any] = {
     "exempt": dict.fromkeys(("gradient", "second_order"), "the gradient passes straight through the rounding"),
 }
 op("torch.fake_quantize_per_tensor_affine", _per_tensor, reference=_fake_quantized, **_FAKE_QUANTIZE)
-op("torch.fake_quantize_per_channel_affine", _per_channel, reference=_fake_quantized_channels, **_FAKE_QUANTIZE)
+op(
+    "torch.fake_quantize_per_channel_affine",
+    _per_channel,
+    reference=_fake_quantized_channels,
+    traits=_channel_traits,
+    **_FAKE_QUANTIZE,
+)
 
 view("torch.Tensor.real", one_tensor(), np.real, template="{input}.real", result=lambda dtype: dtype.real)
 view(
