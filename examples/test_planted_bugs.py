@@ -34,6 +34,7 @@ BUGS = {
     "max gives neither operand the gradient at ties": ("smooth_max", "(a >= b)", "(a > b)"),
     "max averages the gradient under broadcasting": ("smooth_max", "grad_b.sum_to_size(b.shape)", "grad_b.sum_to_size(b.shape) * b.numel() / max(grad.numel(), 1)"),
     "softplus overflows": ("smooth_max", "larger.clamp(min=0) + torch.log1p(torch.exp(-larger.abs()))", "torch.log1p(torch.exp(larger))"),
+    "softplus overflows in backward": ("smooth_max", "torch.sigmoid(torch.maximum(a, b))", "(e := torch.maximum(a, b).exp()) / (1 + e)"),
     "fake strides are wrong": ("smooth_max", "result.to(a.dtype).contiguous()", "result.to(a.dtype)"),
     "fake shape ignores broadcasting": ("smooth_max", "torch.broadcast_shapes(a.shape, b.shape)", "a.shape"),
     "loss overflows": ("cross_entropy", "wide - wide.amax(-1, keepdim=True).detach()", "wide"),

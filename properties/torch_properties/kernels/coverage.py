@@ -26,7 +26,11 @@ class Coverage:
             f"  {name:14} {tally.informative} informative of {tally.cases} cases"
             for name, tally in self.properties.items()
         ]
-        lines.append("  inputs: " + ", ".join(sorted(self.traits)))
+        groups: dict[str, list[str]] = {"dtype": [], "layout": [], "values": [], "inputs": []}
+        for trait in sorted(self.traits):
+            group, _, rest = trait.partition(" ")
+            groups.get(group, groups["inputs"]).append(rest if group in groups else trait)
+        lines += [f"  {group + ':':14} {', '.join(traits)}" for group, traits in groups.items() if traits]
         return "\n".join(
             [
                 *lines,

@@ -1,6 +1,7 @@
 """The inputs of a user's function: from a signature with its keywords, or from a Hypothesis strategy."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,16 +15,16 @@ from torch_strategies.case import Case, Named, TensorSpec
 from torch_strategies.catalog import unknown
 from torch_strategies.choices import weighted
 from torch_strategies.draw import Draw
-from torch_strategies.dtype import DType, dtype_named, float32
+from torch_strategies.dtype import INTEGER, DType, dtype_named, float32, int64
 from torch_strategies.entry import Batch
 from torch_strategies.layout import ORDERS, Layout
-from torch_strategies.signature import Signature
+from torch_strategies.signature import LONGEST, Signature
 from torch_strategies.style import DEFAULT, EQUAL, LONG, MEDIUM, SHORT, Style
 from torch_strategies.value import Range, Recipe
 
-from .subject import safe_name
+from .callee import Callee
 
-Bounds = tuple[float, float]
+Bounds = tuple[float | None, float | None]
 # What kernels meet in models: no NaN or +inf, unless asked for as sentinels.
 _ROUGH = weighted(
     ("normal", 3), ("ties", 1), ("zeros", 1), ("scaled", 4), ("offset", 2), ("overflow", 1), ("masked", 3)
@@ -34,7 +35,7 @@ STYLE = Style(
     (*[_CALM] * 4, *[_ROUGH] * 5, ("large",), ("small",), ("offset",)),
     calm_palettes=(_CALM, _CALM, _CALM, ("normal", "normal", "masked")),
 )
-POOL_SIZE = 100
+POOL_SIZE, MOST_ELEMENTS = 100, 1 << 15
 
 
 def _by_argument(keyword: str, given: Any, names: Mapping[str, str], everywhere: Sequence[str]) -> dict[str, Any]:
@@ -47,7 +48,9 @@ def _by_argument(keyword: str, given: Any, names: Mapping[str, str], everywhere:
     return {names[name]: value for name, value in given.items()}
 
 
-def _range(keyword: str, bounds: Any) -> Range:
+def _range(keyword: str, bounds: Any, lowest: float = -math.inf) -> Range:
+    if isinstance(bounds, Sequence) and len(bounds) == 2:
+        bounds = (lowest if bounds[0] is None else bounds[0], math.inf if bounds[1] is None else bounds[1])
     if not (
         isinstance(bounds, Sequence)
         and len(bounds) == 2
@@ -58,45 +61,89 @@ def _range(keyword: str, bounds: Any) -> Range:
     return Range(*bounds)
 
 
-class FromSignature:
-    """`names` maps each argument's name in the function to its variable."""
+def _limits(sizes: Any) -> dict[str, tuple[int, int]]:
+    if not isinstance(sizes, Mapping):
+        raise TypeError(f"sizes must be a dict such as {{'d': (1, 64)}}, not {sizes!r}")
+    limits = {}
+    for name, size in sizes.items():
+        low, high, _ = _range(f"sizes[{name!r}]", (size, size) if isinstance(size, int) else size, 0)
+        if low < 0:
+            raise ValueError(f"sizes: {name} cannot be negative")
+        limits[name] = (int(low), int(min(high, LONGEST)))
+    return limits
 
-    def __init__(self, text: str, spelled: Sequence[str], taken: str, sizes: Any, values: Any, sentinels: Any) -> None:
-        limits = {
-            name: (size, size) if isinstance(size, int) else _range(f"sizes[{name!r}]", size)[:2]
-            for name, size in (sizes or {}).items()
-        }
-        self.signature = signature = Signature(
-            text, {name: (int(low), int(high)) for name, (low, high) in limits.items()}
+
+def _choices(options: Any) -> dict[str, list[Any]]:
+    if not isinstance(options, Mapping) or not all(isinstance(v, list) and v for v in options.values()):
+        raise TypeError(
+            f"options must give a list for each keyword, as in {{'causal': [False, True]}}, not {options!r}"
         )
-        single = {size.name for p in signature.parameters for size in p.sizes if size.name and not size.many}
-        single |= {bound for p in signature.parameters for bound in p.bounds or () if isinstance(bound, str)}
-        for name, (low, _) in limits.items():
-            if name not in single or low < 0:
-                raise ValueError(
-                    f"sizes: {unknown('size', name, single) if name not in single else f'{name} cannot be negative'}"
-                )
-        own = [*spelled, *(parameter.name for parameter in signature.parameters[len(spelled) :])]
-        self.names = {name: safe_name(name, [taken]) for name in own[: len(signature.parameters)]}
+    choices = {name: _plain_data(values, "options") for name, values in options.items()}
+    if tensors := Case(kwargs=choices).tensors:
+        raise TypeError(f"options: {next(iter(tensors))} is a tensor; put it in the signature, as in 'bias: (d)'")
+    return choices
+
+
+def _typical(spec: TensorSpec, within: Range | None, seed: int) -> Range | None:
+    """Where the ordinary values go, if not evenly over their range."""
+    if not spec.dtype.inexact:
+        # Bytes are quantised values, which use every bit.
+        return Range(spec.dtype.min, spec.dtype.max) if within is None and spec.dtype.bits == 8 else None
+    if within is None or within.high - within.low < 20 or seed % 5 == 0:
+        return None
+    # A range such as (-1e4, 1e4) is meant to cut off the extremes, and not to make every value large.
+    return Range(within.low if within.low > -5 else -math.inf, within.high if within.high < 5 else math.inf)
+
+
+class FromSignature:
+    """`names` maps each argument's name in the function to its variable.
+
+    `variants` are settings of the options that, between them, have every value of each.
+    """
+
+    def __init__(self, text: str, callee: Callee, sizes: Any, values: Any, sentinels: Any, options: Any) -> None:
+        limits = _limits(sizes or {})
+        self.signature = signature = Signature(text, limits, MOST_ELEMENTS)
+        for name in set(limits) - set(signature.many):
+            raise ValueError(f"sizes: {unknown('size', name, signature.many)}")
+        self.options = _choices(options or {})
+        self.variants = [{name: value} for name, table in self.options.items() for value in table[1:]]
+        self.variants += [{name: table[-1] for name, table in self.options.items()}] * (len(self.options) > 1)
+        own, self._by_keyword = callee.bind(
+            [(p.name, p.labelled) for p in signature.parameters] + [(name, True) for name in self.options], self.options
+        )
+        self.names = {name: callee.variable(name, name in self._by_keyword) for name in own if name not in self.options}
         labels = {p.name: variable for p, variable in zip(signature.parameters, self.names.values(), strict=True)}
+        self._order = [self.names.get(name, name) for name in callee.in_order(own)]
         signature.parameters = tuple(replace(p, name=labels[p.name]) for p in signature.parameters)
-        floats = [p.name for p in signature.parameters if p.kind in ("", "float") and not p.bounds]
-        integers = [p.name for p in signature.parameters if p.kind.startswith(("int", "uint"))]
+        tensors = [p for p in signature.parameters if p.is_tensor]
+        floats = [p.name for p in tensors if not p.bounds and (p.dtype is None or p.dtype.inexact)]
+        integers = [p.name for p in tensors if p.dtype and p.dtype.kind == INTEGER]
         ranges = _by_argument("values", values, labels | self.names, floats)
         self.ranges = {name: _range("values", bounds) for name, bounds in ranges.items()}
         # Bare sentinels are for the integer arguments, such as a target with an ignore index, if there are any.
         marks = _by_argument("sentinels", sentinels, labels | self.names, integers or floats)
         self.sentinels = {name: tuple(mark) if isinstance(mark, Sequence) else (mark,) for name, mark in marks.items()}
+        if not all(isinstance(mark, int | float) for each in self.sentinels.values() for mark in each):
+            raise TypeError(f"sentinels must be numbers, not {sentinels!r}")
 
     def __call__(self, draw: Draw) -> Case:
-        case = self.signature(draw)
-        for name, value in case.args.items():
+        drawn = self.signature(draw).args | {name: draw.choice(table) for name, table in self.options.items()}
+        for name, value in drawn.items():
             if isinstance(value, TensorSpec) and isinstance(value.values, Recipe):
-                recipe = value.values._replace(sentinels=self.sentinels.get(name, ()))
-                case.args[name] = replace(value, values=recipe, within=self.ranges.get(name, value.within))
+                within = self.ranges.get(name, value.within)
+                typical = _typical(value, within, value.values.seed)
+                recipe = value.values._replace(sentinels=self.sentinels.get(name, ()), typical=typical)
+                drawn[name] = replace(value, values=recipe, within=within)
             elif name in self.ranges:
-                case.args[name] = draw.scalar(within=self.ranges[name])
-        return case
+                drawn[name] = draw.scalar(int64 if type(value) is int else None, within=self.ranges[name])
+        return Case(
+            args={name: drawn[name] for name in self._order if name not in self._by_keyword},
+            kwargs={name: drawn[name] for name in self._by_keyword},
+        )
+
+    def admits(self, case: Case) -> bool:
+        return all(name in case.arguments for name in self._order) and self.signature.admits(case.arguments)
 
     def batch(self, case: Case) -> Batch | None:
         """The first dim of the first argument, in every argument that starts with the same name."""
@@ -104,13 +151,24 @@ class FromSignature:
         if not parameters or any(p.kind == "dim" for p in self.signature.parameters):
             return None
         lead = parameters[0].sizes[0]
-        users = [p for p in parameters if any(size.name == lead.name for size in p.sizes)]
+        # A piece must be a valid input too.
+        if (
+            len(lead.names) != 1
+            or lead.factor != 1
+            or lead.plus
+            or self.signature.limits.get(lead.names[0], (0,))[0] > 1
+        ):
+            return None
+        (name,) = lead.names
+        users = [p for p in parameters if any(name in size.names for size in p.sizes)]
+        if any(name in p.bounding for p in self.signature.parameters) or not all(
+            p.is_tensor and p.sizes[0] == lead and sum(name in size.names or size.many for size in p.sizes) == 1
+            for p in users
+        ):
+            return None
         specs = [case.tensors[p.name] for p in users]
         ranks = {spec.ndim - len(p.sizes) + 1 for p, spec in zip(users, specs, strict=True)}
-        leads = all(
-            p.sizes[0] == lead and sum(size.name == lead.name or size.many for size in p.sizes) == 1 for p in users
-        )
-        if not leads or len(ranks) > 1 or min(ranks) < 1 or len({spec.shape[0] for spec in specs}) > 1:
+        if len(ranks) > 1 or min(ranks) < 1 or len({spec.shape[0] for spec in specs}) > 1:
             return None
         return Batch({p.name: 0 for p in users})
 
@@ -127,29 +185,30 @@ def _layout_of(tensor: torch.Tensor) -> Layout:
     return Layout("reversed", -1)
 
 
-def _plain_data(value: Any) -> Any:
+def _plain_data(value: Any, origin: str = "the strategy") -> Any:
     if isinstance(value, torch.Tensor):
         # Only the strategy knows which values are valid, so they may not be edited.
         return TensorSpec(
             tuple(value.shape), dtype_named(value.dtype), to_array(value).copy(), _layout_of(value), fixed=True
         )
     if isinstance(value, tuple | list):
-        return (list if isinstance(value, list) else tuple)(map(_plain_data, value))
+        return (list if isinstance(value, list) else tuple)(_plain_data(item, origin) for item in value)
     if isinstance(value, torch.dtype | torch.memory_format):
         return dtype_named(value) if isinstance(value, torch.dtype) else Named(str(value))
     if value is None or type(value) in (bool, int, float, complex, str, slice):
         return value
     raise TypeError(
-        f"the strategy gave a {type(value).__name__}; it may give tensors, numbers, strings, dtypes, None and lists of them"
+        f"{origin} gave a {type(value).__name__}; it may give tensors, numbers, strings, dtypes, None and lists of them"
     )
 
 
 class FromStrategy:
     """A pool of the strategy's examples, smallest first. An example is a tuple of arguments, a dict of them, or just one."""
 
-    def __init__(self, strategy: st.SearchStrategy[Any], spelled: Sequence[str], taken: str, run_seed: int) -> None:
-        self._strategy, self._spelled, self._taken, self._seed = strategy, spelled, taken, run_seed
-        self.names = {name: safe_name(name, [taken]) for name in spelled}
+    def __init__(self, strategy: st.SearchStrategy[Any], callee: Callee, run_seed: int) -> None:
+        self._strategy, self._callee, self._seed = strategy, callee, run_seed
+        self.names = {name: callee.variable(name) for name in callee.positional}
+        self.variants: list[dict[str, Any]] = []
         self.pool: dict[DType, list[Case]] = {}
         examples: list[Case] = []
         self._search(lambda case: bool(examples.append(case)), [Phase.generate])  # type: ignore[func-returns-value]
@@ -160,10 +219,8 @@ class FromStrategy:
     def _case(self, example: Any) -> Case:
         if isinstance(example, dict):
             case = Case(kwargs={name: _plain_data(value) for name, value in example.items()})
-            if clash := [name for name in case.tensors if safe_name(name) != name]:
-                raise ValueError(
-                    f"pass {clash[0]!r} by position: the properties use that name for a variable of their own"
-                )
+            for name in case.tensors:
+                self._callee.variable(name, by_keyword=True)
         else:
             values = example if isinstance(example, tuple) else (example,)
             names = [*self.names.values(), *(f"arg{place}" for place in range(len(self.names), len(values)))]
@@ -208,6 +265,12 @@ class FromStrategy:
         cases = self.pool[draw.dtype]
         case = draw.source.pick(cases[: 1 + len(cases) // 2] if draw.style.ordinary else cases, "size")
         return replace(case, args=dict(case.args), state={}, setup={})
+
+    def admits(self, case: Case) -> bool:
+        return True
+
+    def batch(self, case: Case) -> None:
+        """Only the strategy knows whether a piece of an example is valid."""
 
 
 Inputs = FromSignature | FromStrategy

@@ -1,6 +1,9 @@
 """For a `torch.library` op: torch's own opcheck of its schema, autograd and fake registrations, on drawn inputs."""
 
-from ..laws._law import Law
+from torch_strategies.case import Case
+from torch_strategies.draw import Draw
+
+from ..laws._law import Law, Target
 from ..laws._paths import sometimes_with_gradients
 from ..laws._trial import Trial
 
@@ -21,4 +24,9 @@ def check(trial: Trial) -> None:
     trial.comparisons += 1
 
 
-LAW = Law("opcheck", check, prepare=sometimes_with_gradients, style=lambda style: style.calm.small, cost=10)
+def prepare(draw: Draw, target: Target, case: Case) -> Case:
+    # Autograd lets no op write into a leaf.
+    return case if target.op.mutated(case) else sometimes_with_gradients(draw, target, case)
+
+
+LAW = Law("opcheck", check, prepare=prepare, style=lambda style: style.calm.small, cost=10)

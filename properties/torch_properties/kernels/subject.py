@@ -1,13 +1,8 @@
 """A user's callable and its reference as a catalog entry."""
 
-import functools
-import inspect
 import itertools
-import keyword
-import re
-import weakref
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,66 +14,12 @@ from torch_strategies.case import Case, TensorSpec
 from torch_strategies.draw import Draw
 from torch_strategies.dtype import DTYPES, FLOAT, dtype_named
 from torch_strategies.entry import Generator, Op
-from torch_strategies.torch_private import library_schema
+
+from .callee import Callee, is_function_class
+from .inputs import Inputs
+from .local import LocalOp
 
 MOST_PARAMETERS = 1 << 22
-# The variables of the laws' own source.
-RESERVED = frozenset(
-    """accepted actual ad alone at backend cmath compiled correct count derivative dual expected expected_grads f fake first
-    forward got grad grad_output grads graphs loop lower math meta mode module numeric one own passed pieces r real reference
-    refused result reverse sample second serial slope t tangents torch unwrap whole wide""".split()  # noqa: SIM905
-)
-_entries: "weakref.WeakValueDictionary[int, Op]" = weakref.WeakValueDictionary()
-
-
-def _local(key: int) -> Op:
-    return _entries[key]
-
-
-@dataclass(frozen=True, eq=False)
-class LocalOp(Op):
-    """An entry that a forked worker has already, if it was made before the fork. It travels as its address."""
-
-    def __post_init__(self) -> None:
-        _entries[id(self)] = self
-
-    def __reduce__(self) -> Any:
-        return _local, (id(self),)
-
-
-def safe_name(name: str, taken: Any = ()) -> str:
-    name = re.sub(r"\W|^(?=\d)", "_", name)
-    while name in RESERVED or name in taken or keyword.iskeyword(name):
-        name += "_"
-    return name
-
-
-def _is_function_class(fn: Any) -> bool:
-    return isinstance(fn, type) and issubclass(fn, torch.autograd.Function)
-
-
-def argument_names(fn: Any) -> list[str]:
-    """The names of the positional arguments of `fn`, as far as it tells them."""
-    if schema := library_schema(fn):
-        return [argument.name for argument in schema.arguments]
-    owner = getattr(fn, "__self__", fn)
-    target = owner.forward if _is_function_class(owner) else fn.forward if isinstance(fn, torch.nn.Module) else fn
-    try:
-        parameters = inspect.signature(target).parameters.values()
-    except (TypeError, ValueError):
-        return []
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    has_context = _is_function_class(owner) and owner.setup_context is torch.autograd.Function.setup_context
-    return names[has_context:]
-
-
-def display_name(fn: Any) -> str:
-    if schema := library_schema(fn):
-        return str(schema.name).rpartition(":")[2]
-    owner = getattr(fn, "__self__", fn)
-    named = owner if _is_function_class(owner) else fn.func if isinstance(fn, functools.partial) else fn
-    name = getattr(named, "__name__", type(named).__name__.lower())
-    return "fn" if name == "<lambda>" else str(name)
 
 
 def _state_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -101,26 +42,37 @@ class _Beside(torch.nn.Module):
         return self.function(*args, **kwargs)
 
 
-def _as_reference(reference: Any, module: torch.nn.Module | None, shares_state: bool) -> Callable[..., Any]:
+def _tensors(result: Any, like: torch.Tensor) -> Any:
+    """A NumPy reference's result. NumPy's own choice of a float dtype says nothing about the kernel's."""
+    if type(result) in (tuple, list):
+        return [_tensors(part, like) for part in result]
+    if not isinstance(result, np.ndarray | np.generic):
+        return result
+    tensor = torch.tensor(np.array(result, order="C"))
+    return tensor.to(like.dtype) if tensor.is_floating_point() else tensor
+
+
+def _as_reference(reference: Any, module: torch.nn.Module | None) -> Callable[..., Any]:
     """`reference`, taking the state of `module` first if there is one, and giving tensors."""
 
     def alone(*args: Any, **kwargs: Any) -> Any:
+        given = (*args, *kwargs.values(), torch.ones(()))
+        like = next(x for x in given if torch.is_tensor(x) and x.is_floating_point())
         if isinstance(reference, torch.nn.Module):
-            like = next(x for x in (*args, torch.ones(())) if torch.is_tensor(x) and x.is_floating_point())
-            state = {key: x.to(like) if x.is_floating_point() else x for key, x in _state_of(reference).items()}
+            state = {
+                key: x.to(like.device, like.dtype if x.is_floating_point() else None, copy=True)
+                for key, x in _state_of(reference).items()
+            }
             return torch.func.functional_call(reference, state, args, kwargs)
-        result = (reference.apply if _is_function_class(reference) else reference)(*args, **kwargs)
-        return torch.as_tensor(result) if isinstance(result, np.ndarray | np.generic) else result
+        return _tensors((reference.apply if is_function_class(reference) else reference)(*args, **kwargs), like)
 
     def beside(state: Mapping[str, torch.Tensor], *args: Any, **kwargs: Any) -> Any:
         assert module is not None
-        if shares_state:
-            return torch.func.functional_call(reference, dict(state), args, kwargs)
         return torch.func.functional_call(
             _Beside(module, alone), {f"module.{k}": v for k, v in state.items()}, args, kwargs
         )
 
-    return alone if module is None else beside
+    return alone if module is None or not _state_of(module) else beside
 
 
 def _with_state(generate: Generator, module: torch.nn.Module, free: bool) -> Generator:
@@ -145,32 +97,67 @@ def _with_state(generate: Generator, module: torch.nn.Module, free: bool) -> Gen
     return generate_with_state
 
 
-def entry_for(fn: Any, name: str, generate: Generator, reference: Any, mutates: list[str]) -> Op:
+def _state_source(module: torch.nn.Module) -> str:
+    # Buffers are copied, because a module in training may update them.
+    copied = "{{key: v if v.requires_grad else v.clone() for key, v in {state}.items()}}"
+    return copied if any(True for _ in module.buffers()) else "{state}"
+
+
+def _module_template(name: str, module: torch.nn.Module) -> str:
+    return f"(lambda *a, **k: torch.func.functional_call({name}, {_state_source(module)}, a, k))({{arguments}})"
+
+
+def entry_for(callee: Callee, inputs: Inputs, reference: Any, mutates: list[str]) -> Op:
+    name, fn = callee.name, callee.fn
+    generate: Generator = inputs
     module = fn if isinstance(fn, torch.nn.Module) else None
-    objects = {name: fn.apply if _is_function_class(fn) else fn}
-    template = twin_template = ""
-    shares_state = False
-    if module is not None:
-        shares_state = (
-            isinstance(reference, torch.nn.Module) and _state_of(reference).keys() == _state_of(module).keys()
-        )
+    objects = {name: fn} | ({} if reference is None else {"reference": _as_reference(reference, module)})
+    template, twin_template = f"{name}.apply({{arguments}})" * is_function_class(fn), "reference({arguments})"
+    if module is not None and _state_of(module):
+        shapes = [
+            {key: x.shape for key, x in _state_of(each).items()} if isinstance(each, torch.nn.Module) else None
+            for each in (module, reference)
+        ]
+        shares_state = shapes[0] == shapes[1]
         generate = _with_state(generate, module, free=reference is None or shares_state)
-        # Buffers are copied, because a module in training may update them.
-        copied = "{{key: v if v.requires_grad else v.clone() for key, v in {state}.items()}}"
-        template = f"(lambda *a, **k: torch.func.functional_call({name}, {copied}, a, k))({{arguments}})"
-        twin_template = f"reference({copied}, {{arguments}})"
-    twin = None
+        template, twin_template = _module_template(name, module), f"reference({_state_source(module)}, {{arguments}})"
+        if shares_state:
+            objects["reference"], twin_template = reference, _module_template("reference", reference)
+    # Without a reference nothing says how much rounding is the kernel's own choice: every step may round, also one
+    # such as 1 + erf(x). With one, -inf is something that the kernel must handle as its reference does.
+    accuracy = NORMWISE.but(stepwise=True, floor=1.0)
     if reference is not None:
-        objects["reference"] = _as_reference(reference, module, shares_state)
-        twin = Op("reference", generate, template=twin_template)
-    # Without a reference nothing says how much rounding is the kernel's own choice, so every step may round.
-    accuracy = NORMWISE.but(input_scale=True, input_cap=1.0, stepwise=reference is None)
+        accuracy = NORMWISE.but(input_scale=True, input_cap=1.0, masks=tuple(inputs.names.values()))
     return LocalOp(
-        name, generate, accuracy=accuracy, template=template, objects=objects, twin=twin, mutates=mutates, aliasing=True
+        name,
+        generate,
+        accuracy=accuracy,
+        template=template,
+        objects=objects,
+        twin=None if reference is None else Op("reference", generate, template=twin_template),
+        batch=inputs.batch,
+        mutates=mutates,
+        aliasing=True,
+        exempt_when=lambda law, case: None if inputs.admits(case) else "the signature rules it out",
     )
 
 
-def with_masks(op: Op, names: tuple[str, ...]) -> Op:
-    """-inf in these arguments is something that the kernel must handle as its reference does."""
-    assert not callable(op.accuracy)
-    return replace(op, accuracy=op.accuracy.but(masks=names))
+def with_reference_in_place(op: Op, returned: Sequence[str | None]) -> Op:
+    """Let an out-of-place reference stand for a function that changes its arguments.
+
+    `returned` has, for each part of the function's result, the argument that it is. The reference gives those parts,
+    and then the other changed arguments.
+    """
+    assert op.twin is not None and not callable(op.mutates)
+    order = [*returned, *(name for name in op.mutates if name not in returned)]
+    values = [f"r[{place}]" for place in range(len(order))] if len(order) > 1 else ["r"]
+    parts = ", ".join(f"{{{name}}}.copy_({v})" if name else v for name, v in zip(order, values, strict=True))
+    names, clones = (", ".join(f"{{{name}}}{suffix}" for name in op.mutates) for suffix in ("", ".clone()"))
+    template = f"(lambda r: [{parts}][:{len(returned)}])((lambda {names}: {op.twin.template})({clones}))"
+    return replace(op, twin=replace(op.twin, template=template))
+
+
+def with_own_seed(op: Op) -> Op:
+    """The laws seed every step alike, which would hide a backward that draws its mask anew."""
+    call = op.template or f"{op.name}({{arguments}})"
+    return replace(op, template=f"(torch.manual_seed(torch.initial_seed() + 1), {call})[1]")

@@ -1,6 +1,7 @@
 """A worker forked from this very process, so that it has closures, custom ops and whatever else cannot be pickled."""
 
 import faulthandler
+import gc
 import os
 import signal
 import socket
@@ -29,6 +30,8 @@ class Forked(Remote):
         return pid
 
     def _become_worker(self, channel: socket.socket) -> None:
+        # A collection would write to, and so copy, every page of the parent's objects.
+        gc.freeze()
         os.setsid()
         os.close(self._lifeline)
         inside.die_with_parent(self._watched)
