@@ -17,6 +17,7 @@ from ..value import Range, Recipe, special_values
 
 Bounds = Range | Callable[[DType], Range | None] | None
 UNIT, POSITIVE = Range(-1, 1), Range(0)
+_BEYOND_FLOAT16 = (1e5, 1e-8, -3e6, 1e-6)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,6 @@ class Operand:
     within: Bounds = None
     typical: Range | None = None
     dtype: DType | None = None
-    unrounded: bool = False
 
     def bounds(self, dtype: DType) -> Range | None:
         return self.within(dtype) if callable(self.within) else self.within
@@ -102,9 +102,9 @@ def scalar_operand(draw: Draw, dtype: DType, slot: Operand) -> Any:
     # A scalar is converted to the tensor's dtype, so it must be one that this dtype holds.
     promotes = dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
     dtype = dtype if promotes or slot.dtype else draw.dtype
-    if slot.unrounded and dtype is float16 and not draw.calm and draw.flag(0.5, "scalar"):
-        # The kernel takes the number in float32, so it need not fit in float16.
-        return draw.choice((1e5, 1e-8, -3e6, 1e-6))
+    if dtype is float16 and not draw.calm and draw.flag(0.5, "scalar"):
+        # The exception: float16 kernels compute in float32, and loss scales and epsilons are out of float16's range.
+        return draw.choice(_BEYOND_FLOAT16)
     value = draw.scalar(dtype, within=slot.bounds(dtype) or (slot.typical if draw.calm else None))
     # An int in place of a float would leave an integer op, whose bounds are others.
     return value * 1.0 if dtype.inexact and not draw.dtype.inexact else value

@@ -59,7 +59,7 @@ def _hardtanh_inputs(draw: Draw) -> Case:
     return case.options(min_val=low, max_val=high) if draw.flag(0.7) or draw.dtype.min == 0 else case
 
 
-unary(F + "relu", lambda x: np.maximum(x, 0), accuracy=EXACT, aliases=["torch.relu"])
+unary(F + "relu", lambda x: np.maximum(x, 0), accuracy=EXACT, aliases=["torch.relu", "torch.Tensor.relu"])
 unary(F + "relu6", lambda x: np.clip(x, 0, 6), accuracy=EXACT)
 op(
     F + "hardtanh",
@@ -101,7 +101,7 @@ unary(
     lambda x, lambd=0.5: np.where(np.abs(x) <= lambd, 0, x),
     accuracy=EXACT,
     options={"lambd": [*_WIDTHS, -1.0]},
-    aliases=["torch.hardshrink"],
+    aliases=["torch.hardshrink", "torch.Tensor.hardshrink"],
 )
 unary(F + "softshrink", lambda x, lambd=0.5: x - np.clip(x, -lambd, lambd), options={"lambd": [*_WIDTHS, 0.3]})
 unary(F + "softsign", lambda x: x / (1 + np.abs(x)), int_to_float=True)
@@ -143,7 +143,7 @@ op(
     reference=lambda x, weight: np.where(x > 0, x, x * (per_channel(weight, x.ndim, 0) if x.ndim else weight.item())),
     accuracy=ELEMENTWISE,
     batch=leading("input"),
-    aliases=["torch.prelu"],
+    aliases=["torch.prelu", "torch.Tensor.prelu"],
 )
 
 
@@ -184,23 +184,22 @@ def _log_softmax(x: Array, dim: int, dtype: Any = None) -> Array:
     return log_softmax(converted(x, dtype), dim)
 
 
+def _softmax(x: Array, dim: int, dtype: Any = None) -> Array:
+    return np.asarray(np.exp(_log_softmax(x, dim, dtype)))
+
+
 _SOFTMAX: dict[str, Any] = {"options": DTYPE, "batch": other_than_dim, "dtypes": FLOATS}
 _QUOTIENT = ACCUMULATING.but(degree=0)
 # The logarithm of a sum that is at least 1 is accurate relative to 1.
 _LOGARITHM = _QUOTIENT.but(floor=1.0)
-for _namespace in ("torch.", F):
-    op(
-        _namespace + "softmax",
-        _along_dim,
-        reference=lambda x, dim, dtype=None: np.exp(_log_softmax(x, dim, dtype)),
-        accuracy=_QUOTIENT,
-        **_SOFTMAX,
-    )
-    op(_namespace + "log_softmax", _along_dim, reference=_log_softmax, accuracy=_LOGARITHM, **_SOFTMAX)
+for _name, _reference, _accuracy in (("softmax", _softmax, _QUOTIENT), ("log_softmax", _log_softmax, _LOGARITHM)):
+    _facts = {"reference": _reference, "accuracy": _accuracy, **_SOFTMAX}
+    op(f"torch.{_name}", _along_dim, aliases=[f"torch.special.{_name}"], **_facts)
+    op(F + _name, _along_dim, **_facts)
 op(
     F + "softmin",
     _along_dim,
-    reference=lambda x, dim, dtype=None: np.exp(_log_softmax(-x, dim, dtype)),
+    reference=lambda x, dim, dtype=None: _softmax(-x, dim, dtype),
     accuracy=_QUOTIENT,
     **_SOFTMAX,
 )

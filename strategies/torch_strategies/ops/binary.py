@@ -1,6 +1,5 @@
 """Elementwise ops of two or three operands."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,8 @@ DIVISOR = Operand(scalar=True, within=lambda dtype: None if dtype.inexact else N
 
 
 def _scaled(case: Case) -> Accuracy:
-    return ELEMENTWISE.but(degree=1) if "alpha" in case.kwargs else ELEMENTWISE
+    """The documented product of alpha and an operand may overflow the dtype, although the sum does not."""
+    return ELEMENTWISE.but(degree=1, stepwise=True) if "alpha" in case.kwargs else ELEMENTWISE
 
 
 def _times(alpha: Any, x: Array) -> Array:
@@ -136,19 +136,12 @@ binary(
     operator="{} - {}",
 )
 binary("torch.rsub", lambda a, b, alpha=1: b - _times(alpha, a), accuracy=_scaled, options=_ALPHA, dtypes=NOT_BOOL)
-binary(
-    "torch.mul",
-    np.multiply,
-    TENSOR_OR_SCALAR,
-    Operand(scalar=True, unrounded=True),
-    aliases=["torch.multiply"],
-    operator="{} * {}",
-)
+binary("torch.mul", np.multiply, TENSOR_OR_SCALAR, aliases=["torch.multiply"], operator="{} * {}")
 binary(
     "torch.div",
     _divide,
     TENSOR_OR_SCALAR,
-    replace(DIVISOR, unrounded=True),
+    DIVISOR,
     int_to_float=lambda case: not _rounds(case),
     options={"rounding_mode": _rounding_mode},
     aliases=["torch.divide"],

@@ -140,8 +140,5 @@ _leave_out("removed: it only raises an error or warns", tensor="eig lstsq reinfo
 _leave_out("the undocumented function form of the method of that name, which has an entry", torch="resize_as_ zero_")
 _leave_out(
     "the method form of the function of that name, which has an entry",
-    tensor="hardshrink prelu relu relu_ smm sspaddmm",
-)
-leave_out(
-    "another name for the function in torch, which has an entry", "torch.special.softmax", "torch.special.log_softmax"
+    tensor="smm sspaddmm",
 )
