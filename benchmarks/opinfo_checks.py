@@ -16,6 +16,7 @@ from torch.nn.utils._per_sample_grad import call_for_per_sample_grads
 from torch.testing._internal.common_utils import noncontiguous_like
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 
+from torch_strategies.catalog import catalog
 from torch_strategies.torch_private import WRAPPER_SUBCLASS
 
 SUBCLASS: dict[str, Any] = {"torch": torch}
@@ -104,8 +105,8 @@ def _negated(tensor: Tensor) -> Tensor:
     return torch._neg_view(-tensor) if _inexact(tensor) else tensor
 
 
-# What PyTorch's tests do to any op's inputs. They try channels_last only on modules, and here on ops too.
-LAYOUTS = (noncontiguous_like, _conjugated, _negated, _channels_last)
+# The first three are what PyTorch's tests do to any op's inputs.
+LAYOUTS = (noncontiguous_like, _conjugated, _negated, _channels_last, _transposed)
 
 
 def _backward(sample: Sample, places: Sequence[int], function: Any = None, order: int = 1, gapped: bool = False) -> Any:
@@ -143,8 +144,11 @@ def variants(sample: Sample) -> Iterator[Form]:
         yield partial(Sample.call, function=function)
         for places in _differentiable(sample)[:1]:
             yield partial(_backward, places=places, function=function)
-    if info.operator_variant and len(sample.args) == 2:
-        yield lambda s: info.operator_variant(*reversed(s.args))
+    # Not every OpInfo names its operator, and none reflects it.
+    entry = catalog().get(f"torch.{info.name}")
+    if entry and entry.operator and entry.operator.count("{}") == len(sample.args) == 2:
+        operator = eval(f"lambda a, b: {entry.operator.format('a', 'b')}")
+        yield from (lambda s: operator(*s.args), lambda s: operator(*reversed(s.args)))
 
 
 def out(sample: Sample) -> Iterator[Form]:

@@ -8,7 +8,7 @@ all its CPU dtypes, and its error inputs. The method leans toward them:
 
 - The judge is unpatched torch, so no reference is needed and no skip or tolerance override applies.
 - All the time goes to the one kind of check that the fault is meant for, in the forms listed in `opinfo_checks.py`.
-- The judge's run and the comparison are not charged, nor is importing the tables.
+- The judge's run and the comparison are not charged, nor are the imports.
 - Inputs that run out before the time does are drawn again with new random values.
 
 A fault is revealed "at all" if any bit, shape, dtype or error differs, and "beyond tolerance" if `assert_close` with
@@ -33,6 +33,9 @@ from torch.testing._internal import common_methods_invocations as tables
 from torch.testing._internal.common_modules import module_db
 from torch.utils._pytree import tree_leaves
 
+from torch_properties.worker.inside import warm_up
+from torch_strategies.catalog import catalog
+
 EXACT = {"rtol": 0.0, "atol": 0.0}
 FOREACH = [*tables.foreach_unary_op_db, *tables.foreach_binary_op_db, *tables.foreach_pointwise_op_db]
 OP_INFOS = [*tables.op_db, *FOREACH, *tables.foreach_reduce_op_db, *tables.foreach_other_op_db]
@@ -40,11 +43,9 @@ OP_INFOS = [*tables.op_db, *FOREACH, *tables.foreach_reduce_op_db, *tables.forea
 
 def op_samples(info: Any, dtype: torch.dtype) -> Iterator[Sample]:
     if isinstance(info, tables.ForeachFuncInfo):
-        # These have options of their own, which PyTorch's foreach tests turn on.
-        kinds = itertools.product((False, True), repeat=2)
+        # These have no reference inputs, and make their own strided ones.
         inputs: Any = itertools.chain.from_iterable(
-            info.sample_inputs("cpu", dtype, noncontiguous=gapped, intersperse_empty_tensors=empty, set_seed=False)
-            for gapped, empty in kinds
+            info.sample_inputs("cpu", dtype, noncontiguous=gapped, set_seed=False) for gapped in (False, True)
         )
     else:
         inputs = info.reference_inputs("cpu", dtype, set_seed=False)
@@ -140,6 +141,8 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    warm_up()
+    catalog()
     if not options.json:
         print(
             "| Fault | At all | Beyond tolerance | Inputs | Whole passes | Calls that returned |\n" + "| --- " * 6 + "|"

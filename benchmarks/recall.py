@@ -33,14 +33,21 @@ class Sought(NamedTuple):
 
 
 F, LINALG, ENCODER = "torch.nn.functional.", "torch.linalg.", "torch.nn.TransformerEncoderLayer"
+# An out= that is left unwritten holds NaN, and would bear the mark of a wrong value.
+NOT_OUT = ["property != out"]
 BUGS = [
     Sought("avg_pool3d strided out", F + "avg_pool3d", "out", "avg-pool3d-strided-out"),
     Sought("gelu strided out", F + "gelu", "out", "gelu-strided-out"),
-    Sought("gelu at +inf", F + "gelu", "batch", "gelu-positive-infinity"),
-    Sought("gelu of a large value", F + "gelu", "batch", "gelu-large-finite"),
+    Sought("gelu at +inf", F + "gelu", "batch", "gelu-positive-infinity", NOT_OUT),
+    Sought("gelu of a large value", F + "gelu", "batch", "gelu-large-finite", NOT_OUT),
     Sought("triu_ on an expanded self", "torch.triu", "inplace", "triangle-in-place-expanded-self"),
     Sought("triu under vmap, 1-d samples", "torch.triu", "vmap", "vmap-triangle-1d-samples"),
-    Sought("cholesky_solve jvp, broadcast", "torch.cholesky_solve", "forward_ad", "", ["check ~ forward"]),
+    Sought(
+        "cholesky_solve jvp, broadcast",
+        "torch.cholesky_solve",
+        "forward_ad",
+        "cholesky-solve-jvp-takes-matrix-for-vectors",
+    ),
     Sought("det jvp of jvp", LINALG + "det", "second_order", "det-jvp-of-jvp"),
     Sought("det Hessian at the identity", LINALG + "det", "second_order", "det-hessian-repeated-singular-values"),
     Sought("slogdet jvp of jvp", LINALG + "slogdet", "second_order", "slogdet-jvp-of-jvp"),
@@ -51,14 +58,14 @@ BUGS = [
         "householder-product-jvp-of-jvp",
     ),
     Sought("layer_norm jvp of jvp", F + "layer_norm", "second_order", "norm-nested-jvp"),
-    Sought("layer_norm third derivative", F + "layer_norm", "second_order", "", ["mode == third reverse"]),
+    Sought("layer_norm third derivative", F + "layer_norm", "second_order", "norm-third-derivative"),
     Sought("pow jvp, real base and complex exponent", "torch.pow", "forward_ad", "pow-jvp-real-base-complex-exponent"),
     Sought("fmod quotient overflows", "torch.fmod", "batch", "fmod-quotient-overflow"),
     Sought("remainder quotient overflows", "torch.remainder", "batch", "fmod-quotient-overflow"),
     Sought("hardtanh gradient at NaN", F + "hardtanh", "batch", "hardtanh-gradient-at-nan"),
     Sought("hardswish gradient at NaN", F + "hardswish", "batch", "hardswish-gradient-at-nan"),
-    Sought("logit gradient at NaN", "torch.logit", "batch", "", ["input == nan", "check ~ gradient"]),
-    Sought("number / tensor overflows", "torch.div", "variants", "div-operator-reciprocal-overflows"),
+    Sought("logit gradient at NaN", "torch.logit", "batch", "logit-gradient-at-nan"),
+    Sought("number / tensor overflows", "torch.Tensor.__rdiv__", "reference", "rdiv-reciprocal-overflows"),
     Sought("zeta at q = inf", "torch.special.zeta", "reference", "zeta-infinite-q"),
     Sought("i0 overflows early", "torch.special.i0", "reference", "bessel-i-early-overflow"),
     Sought("embedding_bag without offsets", F + "embedding_bag", "reference", "embedding-bag-empty-offsets"),
@@ -111,17 +118,15 @@ class Recall:
         self.worker, self.witnesses, self.entries = worker, witnesses, entries
 
     def reproduces(self, bug: Sought) -> bool:
-        entry = self.entries.get(bug.entry)
-        return not entry or Bench(self.worker, witness_target(entry, "cpu")).run(entry.witness) is not None
+        entry = self.entries[bug.entry]
+        return Bench(self.worker, witness_target(entry, "cpu")).run(entry.witness) is not None
 
     def bench(self, target: Target, bugs: Sequence[Sought]) -> Bench:
-        marks = []
-        for bug in bugs:
-            entry, more = self.entries[bug.entry] if bug.entry else None, [*map(parse_condition, bug.when)]
-            if entry and entry.concerns(target):
-                marks.append((bug.name, entry.kind, [*entry.when, *more]))
-            elif not entry and target.law.name == bug.property:
-                marks.append((bug.name, "mismatch", more))
+        marks = [
+            (bug.name, entry.kind, [*entry.when, *map(parse_condition, bug.when)])
+            for bug in bugs
+            if (entry := self.entries[bug.entry]).concerns(target)
+        ]
         known = self.witnesses.active(target)
         words = {"op": target.op.name, "property": target.law.name, "device": "cpu"}
         entries = [*marks, *(known.entries if known else ())]
