@@ -61,7 +61,7 @@ def take_turns(benches: Iterable[Bench], seed: int, seconds: float | None) -> It
     for part in ROUNDS:
         for index, search in enumerate(searches):
             target = search.bench.target
-            cases = math.inf if seconds else part * PROFILES["default"].cases / target.law.cost / target.op.cost
+            cases = math.inf if seconds else part * PROFILES["default"].cases_for(target)
             share = (part * seconds - total) / (len(searches) - index) if seconds else math.inf
             while True:
                 spent = search.explore(seed, cases, share, time.process_time)
