@@ -190,7 +190,9 @@ def _airy(x: Array) -> Array:
     return np.where((x > 200) | np.isinf(x), 0, np.where(x < -1e6, oscillation, special.airy(x)[0]))
 
 
-analytic("torch.special.airy_ai", _airy, referee=_between(2, 110, mpmath.airyai))
+# Up to x = 2.09, where the asymptotic form takes over, the power series cancels by Bi(x) / Ai(x), which reaches 120.
+_SERIES = ELEMENTWISE.but(accumulates=True, terms=lambda _: 120)
+analytic("torch.special.airy_ai", _airy, accuracy=_SERIES, referee=_between(2, 110, mpmath.airyai))
 
 HIGHEST_DEGREE = 24
 # The polynomial of degree k + 1 from x, k and those of degrees k and k - 1.
