@@ -18,6 +18,8 @@ class Accuracy:
     stepwise: the op is documented as a composition or as adding into its output, so every step rounds to the dtype.
     floor: the least scale of a normwise result, where the formula has a constant term (the 1 in `1 + erf`).
     input_scale: a normwise result is measured against the inputs' magnitude too, up to `input_cap`.
+    stable_in_norm: the op is backward stable only in the norm of each matrix, as LAPACK's routines are, so the spread
+        moves each element by an ulp of its matrix's largest.
     masks: the tensors in which -inf means "leave out", so that it excuses nothing.
     terms: the most terms that one element sums, where that exceeds both the longest dim and inputs per output.
     """
@@ -31,6 +33,7 @@ class Accuracy:
     floor: float = 0.0
     input_scale: bool = False
     input_cap: float = math.inf
+    stable_in_norm: bool = False
     masks: tuple[str, ...] = ()
     terms: Callable[[Case], int] | None = None
 

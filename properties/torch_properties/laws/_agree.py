@@ -24,13 +24,14 @@ from ._trial import Trial
 Results = list[Array]
 
 
-def nudged(values: Array, eps: float, seed: int, zero: float = 0.0) -> Array:
+def nudged(values: Array, eps: float, seed: int, zero: float = 0.0, in_norm: bool = False) -> Array:
     """Each element moved by up to `eps` of its magnitude, in float64 or complex128. A zero counts as `zero` large."""
     noise = 2 * uniform(seed, values.size).reshape(values.shape) - 1
     if values.dtype.kind == "c":
         noise = noise + 1j * (2 * uniform(seed + 1, values.size).reshape(values.shape) - 1)
     wide = values.astype(noise.dtype)
-    moved = wide + noise * eps * np.where(wide == 0, zero, np.abs(wide))
+    size = np.abs(wide).max((-2, -1), keepdims=True, initial=0) if in_norm and wide.ndim > 1 else np.abs(wide)
+    moved = wide + noise * eps * np.where(wide == 0, zero, size)
     return np.where(np.isfinite(moved) & (moved != 0), moved, wide)
 
 
@@ -64,6 +65,7 @@ def rerun_nearby(trial: Trial, expression: str, gradient: bool = False) -> Nearb
 
     def compute(seed: int, eps: float) -> Results:
         steps, seeds = trial.program.needed_for(expression), itertools.count(seed, 2)
+        in_norm = trial.op.accuracy_of(trial.case).stable_in_norm
 
         def change(step: Step) -> TensorSpec:
             assert step.spec is not None
@@ -71,7 +73,7 @@ def rerun_nearby(trial: Trial, expression: str, gradient: bool = False) -> Nearb
             if not spec.dtype.inexact:
                 return spec
             spec = spec.laid_out(spec.layout._replace(expanded=None)) if unties else spec
-            return moved(spec, nudged(spec.array, eps, next(seeds), 0.01 * unties))
+            return moved(spec, nudged(spec.array, eps, next(seeds), 0.01 * unties, in_norm))
 
         return [leaf.array for leaf in leaves(trial.program.rerun(steps, expression, change))]
 

@@ -70,8 +70,9 @@ class Oracle:
         return self._results(self.promoted)
 
     def nearby(self, seed: int, eps: float) -> list[Array]:
-        seeds = itertools.count(seed, 2)
-        return [np.ma.getdata(a) for a in self._results(self.promoted, lambda array: nudged(array, eps, next(seeds)))]
+        seeds, in_norm = itertools.count(seed, 2), self.op.accuracy_of(self.case).stable_in_norm
+        results = self._results(self.promoted, lambda array: nudged(array, eps, next(seeds), in_norm=in_norm))
+        return [np.ma.getdata(array) for array in results]
 
     def other_readings(self, index: int) -> list[Array]:
         """Kernels of the half types may take an operand straight to float32, without rounding it on the way."""

@@ -71,7 +71,7 @@ def _against_twin(trial: Trial, backward: Backward) -> None:
 
 
 def _with_ties(spec: TensorSpec) -> TensorSpec:
-    if isinstance(spec.values, Recipe) and spec.values.distribution == "normal":
+    if not spec.fixed and isinstance(spec.values, Recipe) and spec.values.distribution == "normal":
         return replace(spec, values=spec.values._replace(distribution="ties"))
     return spec
 

@@ -27,9 +27,10 @@ MOST_DEATHS = {"crash": 10, "timeout": 1}
 
 
 def _marks(case: Case, failure: Failure) -> set[str]:
-    """The case's options, and which operands are finite at the wrong element of an elementwise op."""
+    """The case's options and empty tensors, and which operands are finite at the wrong element of an elementwise op."""
     operands = {name: value for name, value in failure.operands.items() if name in case.arguments}
-    return {*case.kwargs, *case.init, *(f"{name}:{np.isfinite(value)}" for name, value in operands.items())}
+    empty = (f"{name}:empty" for name, spec in case.tensors.items() if not spec.numel)
+    return {*case.kwargs, *case.init, *empty, *(f"{name}:{np.isfinite(value)}" for name, value in operands.items())}
 
 
 @dataclass
@@ -122,7 +123,7 @@ class Search:
             self.unconfirmed.append((case, failure))
             return
         needs = _marks(finding.case, finding.failure)
-        if repeated := next((needed for needed in seen if needed <= needs), None):
+        if (repeated := next((needed for needed in seen if needed <= needs), None)) is not None:
             repeated &= marks
             self.on_repeat(case)
             return

@@ -9,7 +9,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
@@ -17,7 +16,6 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import cloudpickle
-import numpy as np
 
 from . import inside
 
@@ -203,14 +201,8 @@ class InProcess:
         import torch
 
         inside.preload(self.preload)
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"), torch.random.fork_rng(), torch.enable_grad():
-                warnings.simplefilter("ignore")
-                return function(*arguments)
-        finally:
-            torch.set_num_threads(threads)
+        with inside.configure_torch(), torch.random.fork_rng(), torch.enable_grad():
+            return function(*arguments)
 
     def restart(self, *, bare: bool = False) -> None:
         pass

@@ -12,6 +12,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -62,16 +63,27 @@ def warm_up() -> None:
         importlib.import_module(module)
 
 
-def configure_torch() -> None:
+def configure_torch() -> ExitStack:
+    """Set what the properties assume. Closing the result puts everything back."""
     import torch
 
-    warnings.simplefilter("ignore")
-    np.seterr(all="ignore")
+    undo = ExitStack()
+    undo.enter_context(warnings.catch_warnings(action="ignore"))
+    undo.callback(np.seterr, **np.seterr(all="ignore"))
+    undo.callback(torch.set_num_threads, torch.get_num_threads())
     torch.set_num_threads(1)
     # The bounds are those of the dtype, so switch off the reduced precisions that accelerators use by default.
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    for owner, flag in (
+        (torch.backends.cudnn, "allow_tf32"),
+        (torch.backends.cuda.matmul, "allow_fp16_reduced_precision_reduction"),
+        (torch.backends.cuda.matmul, "allow_bf16_reduced_precision_reduction"),
+    ):
+        # Reading or setting one raises if the user has mixed torch's two ways to set precision, or frozen the flags.
+        with suppress(RuntimeError):
+            before = getattr(owner, flag)
+            setattr(owner, flag, False)
+            undo.callback(setattr, owner, flag, before)
+    return undo
 
 
 def serve(connection: Connection, position: mmap.mmap) -> None:

@@ -190,7 +190,7 @@ def at_a_kink(law: str, case: Case) -> str | None:
 
 def linalg(name: str, inputs: str | Generator, reference: Callable[..., Any], **facts: Any) -> Op:
     usual: dict[str, Any] = {
-        "accuracy": NORMWISE,
+        "accuracy": NORMWISE.but(stable_in_norm=True),
         "dtypes": INEXACT,
         "batch": stacked("pivots", "tau"),
         "finite_only": True,
