@@ -40,6 +40,12 @@ def _added_at_indices(incoming: Array, x: Array, *options: Any) -> Array:
     return total.reshape(x.shape)
 
 
+def _index_traits(case: Case) -> dict[str, bool]:
+    """The kernel skips an index of -1."""
+    indices, plane = case.tensors["indices"].array.real, math.prod(case.tensors["input"].shape[-2:])
+    return {"index_out_of_range": bool(((indices < -1) | (indices >= plane)).any())}
+
+
 for rank in RANKS:
     pooling.average(rank).function(f"{F}.avg_pool{rank}d", aliases=["torch.avg_pool1d"] * (rank == 1), cost=2)
     pooling.maximum(rank).function(f"{F}.max_pool{rank}d", cost=2)
@@ -57,6 +63,7 @@ op(
     reference=_added_at_indices,
     accuracy=pooling.MEAN.but(stepwise=True),
     batch=leading("input", "incoming", "indices", min_rank=4, optional=True),
+    traits=_index_traits,
     cost=2,
 )
 leave_out(
