@@ -7,7 +7,7 @@ from typing import Any
 from .finding import Finding
 
 
-def _fenced(text: str, language: str = "") -> str:
+def fenced(text: str, language: str = "") -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{text.strip()}\n{fence}"
 
@@ -32,10 +32,10 @@ def draft(finding: Finding, build: Mapping[str, Any]) -> str:
     sections = [
         f"# `{target.op.name}` {trouble}{dtype} on {target.device}",
         "### 🐛 Describe the bug",
-        _fenced(finding.script, "python"),
-        _fenced("\n".join([*facts, "", f"needs: {finding.needs}"])),
+        fenced(finding.script, "python"),
+        fenced("\n".join([*facts, "", f"needs: {finding.needs}"])),
         f"Found by the `{target.law.name}` property of torch-properties.",
         "### Versions",
-        _fenced("\n".join(versions)),
+        fenced("\n".join(versions)),
     ]
     return "\n\n".join(sections) + "\n"

@@ -43,7 +43,7 @@ class Witnesses:
             for bug in self._concerning(target)
             if not bug.is_fixed_in(self._release) and not (ignore_mismatches and bug.kind == "mismatch")
         )
-        return Active.of([bug for bug in live if self._still_there(bug, target.device)], target)
+        return Active.of([bug for bug in live if self.still_there(bug, target.device)], target)
 
     def regressions_to_try(self, target: Target) -> list[Case]:
         """The witnesses of this test's bugs that should be fixed by now. One that fails is a new finding."""
@@ -52,7 +52,7 @@ class Witnesses:
             bug.witness for bug in fixed if (bug.witness.op, bug.witness_property) == (target.op.name, target.law.name)
         ]
 
-    def _still_there(self, bug: Bug, device: str) -> bool:
+    def still_there(self, bug: Bug, device: str) -> bool:
         if not self._worker.isolated and bug.kind in ("crash", "timeout"):
             return True
         if (bug.id, device) not in self._reproduces:
