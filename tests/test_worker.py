@@ -67,3 +67,11 @@ def test_a_workers_memory_stays_flat(worker):
 
     first = peak_after(0)
     assert max(map(peak_after, (1, 2))) < 1.15 * first
+
+
+def test_a_worker_that_an_op_has_corrupted_fails_no_later_test(worker):
+    worker.preload = []
+    worker.restart()
+    worker.call(exec, "import numpy; numpy.broadcast_shapes = None", {})
+    found = search("torch.mul", "batch", worker=worker, cases=30)
+    assert found.tally.informative and not found.findings

@@ -77,6 +77,13 @@ class Tolerance:
             excused = excused | (lost & self._leaves_range(float16, degree))
             # The derivative can overflow before a small incoming gradient scales it down.
             excused = excused | (self.gradient & np.isinf(got) & (np.abs(expected) > HEADROOM))
+        if complex_:
+            # At the edge of the range, whether the a * c - b * d of a product overflows depends on how it is fused.
+            edge = (
+                np.maximum(_finite_magnitude(got / 2), _finite_magnitude(expected / 2))
+                > self.dtype.accumulator.max / HEADROOM
+            )
+            excused = excused | (edge & (np.isfinite(got) != np.isfinite(expected)))
         if complex_ or (self.gradient and not self.pointwise):
             affected = complex_ or ~np.isfinite(got) | ~np.isfinite(expected)
             return excused | (affected & self._over_inputs(lambda array: ~np.isfinite(array)))

@@ -2,12 +2,13 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from torch_strategies.case import Case
 
 from ..laws._failure import Failure
 from ..laws._law import Target
-from ..worker.client import Died, JobError, Runs
+from ..worker.client import Died, JobError, Runs, call_afresh_on_error
 from ..worker.jobs import run_case
 from .known import FATAL, Active
 
@@ -29,11 +30,13 @@ class Bench:
     target: Target
     known: Active | None = None
     ordinary: bool = False
+    retries: bool = False
 
     def run(self, case: Case, *, explain: bool = False, seconds: float | None = None) -> Failure | None:
         """The case's failure, unless it is a known bug."""
+        call = partial(call_afresh_on_error, self.worker) if self.retries else self.worker.call
         try:
-            failure = self.worker.call(
+            failure = call(
                 run_case, self.target, case, self.known, self.ordinary, explain, seconds or self.target.seconds
             )
         except Died as died:

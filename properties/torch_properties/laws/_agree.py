@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -173,8 +174,13 @@ class Comparison:
             through,
             paths,
         )
-        self.source, self.got = got + leaf.path, leaf.array
+        self.source = got + leaf.path
         self.accuracy = accuracy or trial.op.accuracy_of(trial.case)
+
+    @cached_property
+    def got(self) -> Array:
+        # Not sooner, because a result of a wrong shape may be too large to read.
+        return self.leaf.array
 
     def against(
         self,
@@ -185,9 +191,9 @@ class Comparison:
         is_tensor: bool = True,
     ) -> None:
         """`source` is the expression for the expected value, if the program has one."""
-        trial, got, shape = self.trial, self.got, expectation.values.shape
-        if got.shape != shape:
-            message = f"{self.check} has shape {got.shape}, but should have {shape}"
+        trial, shape = self.trial, expectation.values.shape
+        if self.leaf.shape != shape:
+            message = f"{self.check} has shape {self.leaf.shape}, but should have {shape}"
             return trial.fail(
                 Failure("mismatch", self.check, "shape", message), _same(f"{self.source}.shape", str(shape))
             )
@@ -204,7 +210,7 @@ class Comparison:
         def is_known(verdict: Verdict) -> bool:
             return trial.recognise is not None and trial.recognise(trial.case, self._failure(verdict))[1] is None
 
-        verdict = judge(got, self.leaf.dtype, expectation, self._tolerance, signed_zero, is_known)
+        verdict = judge(self.got, self.leaf.dtype, expectation, self._tolerance, signed_zero, is_known)
         trial.comparisons += verdict.informative
         if verdict.ratio:
             trial.ratios.append(verdict.ratio)
@@ -296,7 +302,7 @@ class Comparison:
             condition = "str(actual) == str(correct)"
         else:
             bound = (
-                max(bound, 32 * self.leaf.dtype.eps * abs(mine))
+                max(bound, 32 * self.leaf.dtype.eps * max(abs(mine.real), abs(mine.imag)))
                 if source and not np.isfinite(right) and np.isfinite(mine)
                 else bound
             )

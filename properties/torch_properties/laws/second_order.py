@@ -1,6 +1,7 @@
 """Second derivatives, in every pair of modes, agree with differences of the first. Nightly goes one order higher."""
 
 from torch_strategies.case import Case
+from torch_strategies.choices import weighted
 from torch_strategies.draw import Draw
 from torch_strategies.dtype import complex128, float64
 
@@ -26,12 +27,14 @@ _MODES = {
     "forward over forward": ("forward", "forward"),
     "third reverse": ("reverse", "reverse", "reverse"),
 }
+# Forward mode costs several times as much.
+_MODE_TABLE = weighted(*zip(_MODES, (4, 1, 1, 3), strict=True))
 
 
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     modes = [
         name
-        for name in _MODES
+        for name in _MODE_TABLE
         if ("forward" not in name or target.has("forward_ad")) and ("third" not in name or draw.style.deep)
     ]
     chosen = double_precision_gradients(draw, target, case)
@@ -60,5 +63,5 @@ LAW = Law(
     prepare,
     dtypes=(float64, complex128),
     style=lambda style: style.calm.small,
-    cost=6,
+    cost=4,
 )

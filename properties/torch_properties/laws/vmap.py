@@ -54,10 +54,13 @@ def check(trial: Trial) -> None:
     )
     samples = ", ".join(f"{batch}.unbind({dim})" for batch, dim in zip(batches, dims.values(), strict=True))
     loop = f"[f(*sample) for sample in zip({samples})]"
-    mapped = f"torch.vmap(f, in_dims={tuple(dims.values())}, out_dims={setup['out_dim']})({', '.join(batches)})"
+
+    def mapped(out_dims: int | tuple[int, ...]) -> str:
+        return f"torch.vmap(f, in_dims={tuple(dims.values())}, out_dims={out_dims})({', '.join(batches)})"
+
     if setup.get("short"):
         if (error := trial.attempt("loop", loop, "the call")) and not refusal(trial.op, error):
-            return trial.refuses(mapped, "under vmap, a sample that the op refuses")
+            return trial.refuses(mapped(0), "under vmap, a sample that the op refuses")
         raise Skipped("the op does not call a sample with a dim less invalid")
     parts = trial.leaves(trial.baseline("loop", loop, "the call") + "[0]")
     if not all(leaf.is_tensor for leaf in parts) or not parts:
@@ -69,7 +72,12 @@ def check(trial: Trial) -> None:
         raise Skipped("the samples' results differ in shape")
     stacked = [f"torch.stack([r{leaf.path} for r in loop], {setup['out_dim']})" for leaf in parts]
     trial.run("expected", f"({', '.join(stacked)},)" if parts[0].path else stacked[0], "stacking")
-    agree(trial, trial.baseline("got", mapped, "vmap"), "expected", "vmap")
+    # Given -1 for a part that does not depend on the batch, vmap writes out of bounds: a known bug. Such parts are
+    # common among several results, so there the same dim is counted from the front.
+    flat = isinstance(trial.value("loop")[0], tuple) and all(p.path == f"[{i}]" for i, p in enumerate(parts))
+    from_front = setup["out_dim"] == -1 and flat and len(parts) == len(trial.value("loop")[0])
+    out_dims = tuple(len(leaf.shape) for leaf in parts) if from_front else setup["out_dim"]
+    agree(trial, trial.baseline("got", mapped(out_dims), "vmap"), "expected", "vmap")
 
 
 LAW = Law(

@@ -17,7 +17,7 @@ from ..findings.bench import Bench, SameFailure, death
 from ..findings.finding import Finding, investigate
 from ..laws import laws
 from ..laws._failure import Failure
-from ..worker.client import Died
+from ..worker.client import Died, call_afresh_on_error
 from ..worker.jobs import UNINFORMATIVE, Outcome, draw_case, least_cases, run_batch
 
 BATCH = 1000
@@ -82,8 +82,8 @@ class Search:
         while not self._has_enough() and (self.reached < least or (self.reached < cases and spent < seconds)):
             stop, started = math.ceil(min(self.reached + BATCH, max(cases, least))), clock()
             try:
-                outcome = bench.worker.call(
-                    run_batch, target, seed, self.reached, stop, bench.known, seconds - spent, clock
+                outcome = call_afresh_on_error(
+                    bench.worker, run_batch, target, seed, self.reached, stop, bench.known, seconds - spent, clock
                 )
             except Died as died:
                 position = max(died.position, self.reached)

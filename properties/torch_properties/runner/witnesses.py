@@ -58,7 +58,7 @@ class Witnesses:
         if (bug.id, device) not in self._reproduces:
             target = witness_target(bug, device)
             limit = HANG_LIMIT if bug.kind == "timeout" else None
-            failure = Bench(self._worker, target).run(bug.witness, explain=True, seconds=limit)
+            failure = Bench(self._worker, target, retries=True).run(bug.witness, explain=True, seconds=limit)
             preload = self._worker.preload
             self._reproduces[bug.id, device] = failure is not None
             self.news[bug.id] = (

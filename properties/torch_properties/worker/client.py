@@ -189,6 +189,15 @@ class Worker(Remote):
         raise JobError("the worker's server has stopped", self._last_output())
 
 
+def call_afresh_on_error(worker: Runs, function: Callable[..., T], *arguments: Any) -> T:
+    """An op that wrote out of bounds can break our own code later on, so an error in it counts only in a fresh worker."""
+    try:
+        return worker.call(function, *arguments)
+    except JobError:
+        worker.restart()
+        return worker.call(function, *arguments)
+
+
 class InProcess:
     """Runs jobs right here, for a debugger. A crash ends the run."""
 

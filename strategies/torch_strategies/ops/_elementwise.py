@@ -102,7 +102,7 @@ def scalar_operand(draw: Draw, dtype: DType, slot: Operand) -> Any:
     # A scalar is converted to the tensor's dtype, so it must be one that this dtype holds.
     promotes = dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
     dtype = dtype if promotes or slot.dtype else draw.dtype
-    if dtype is float16 and not draw.calm and draw.flag(0.5, "scalar"):
+    if dtype is float16 and draw.style != draw.style.calm and draw.flag(0.5, "scalar"):
         # The exception: float16 kernels compute in float32, and loss scales and epsilons are out of float16's range.
         return draw.choice(_BEYOND_FLOAT16)
     value = draw.scalar(dtype, within=slot.bounds(dtype) or (slot.typical if draw.calm else None))
