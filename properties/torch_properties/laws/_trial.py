@@ -39,7 +39,9 @@ class Trial:
         self.ratios: list[float] = []
         self.known: set[str] = set()
         self.remarks: list[str] = []
-        self.seeding = f"torch.manual_seed({self.setup.get('seed', 0):d})\n" if self.op.is_random(case) else ""
+        # torch.manual_seed also prepares every kind of accelerator, which takes longer than most ops.
+        seeded = "torch.default_generator" if self.device == "cpu" else "torch"
+        self.seeding = f"{seeded}.manual_seed({self.setup.get('seed', 0):d})\n" if self.op.is_random(case) else ""
 
     def start(self) -> None:
         """Make the case's tensors, and its module if it has one."""

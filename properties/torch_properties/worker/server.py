@@ -29,6 +29,7 @@ def main(control_fd: int, lifeline: int, position_fd: int) -> None:
         gc.freeze()
         if (pid := os.fork()) == 0:
             control.close()
+            gc.set_threshold(20_000)
             gc.enable()
             serve(Connection(descriptors[0]), position)
         os.close(descriptors[0])
