@@ -6,6 +6,9 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("sim")
+# Its random ops run on the CPU, so it has the CPU's generator.
+torch.sim.get_rng_state = lambda device=None: torch.get_rng_state()
+torch.sim.set_rng_state = lambda state, device=None: torch.set_rng_state(state)
 torch.autograd.set_multithreading_enabled(False)
 # Each takes an op and its result on the CPU, and gives the result to use.
 FAULTS = []

@@ -192,9 +192,21 @@ def test_a_surrogate_gradient_is_compared_with_the_references():
     def straight_through(x, slope=1):
         return x * slope + (x.round() - x * slope).detach()
 
-    assert check(straight_through, "(n)", reference=straight_through, properties="gradient").notes
+    assert check(straight_through, "(n)", reference=straight_through, properties="gradient").properties
     with pytest.raises(AssertionError, match="the gradient of x"):
         check(lambda x: straight_through(x, 2), "(n)", reference=straight_through, properties="gradient")
+
+
+def test_what_the_reference_does_too_is_no_fault():
+    def lookup(table, index):
+        return F.embedding(index, table, padding_idx=30)
+
+    signature, only = "(50, 2), int[0:50](n)", {"properties": "gradient", "dtypes": "float64"}
+    with pytest.raises(AssertionError, match="by design not the derivative"):
+        check(lookup, signature, **only)
+    assert (
+        check(lookup, signature, reference=lookup, **only).properties["gradient"].skips["the reference does the same"]
+    )
 
 
 def test_a_backward_that_draws_a_new_mask_is_caught_and_its_script_runs():

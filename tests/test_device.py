@@ -1,9 +1,12 @@
 """The device property, against a simulated PrivateUse1 device."""
 
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
+from command import ENVIRONMENT, ROOT
 from planting import search
 from torch_properties.runner.tester import status_of
 from torch_properties.worker.client import Worker
@@ -60,3 +63,22 @@ def test_a_device_side_assert_costs_one_worker(worker):
     (finding,) = found.findings
     # Were the poisoned worker kept, every smaller case would seem to fail too.
     assert "device-side assert" in finding.failure.message and finding.case.tensors["input"].numel == 9
+
+
+def test_check_runs_on_the_accelerator_too():
+    script = """
+import simulated_faults.wrong_tail, torch
+from torch_properties import check
+def device_only(x):
+    assert x.device.type == "sim"
+    return x.tanh()
+some = {"properties": ["reference", "device"], "dtypes": "float32"}
+print(list(check(torch.tanh, "(n)", **some).properties))
+print(check(device_only, "(n)", reference=torch.tanh, **some).skipped["device"])
+check(torch.sin, "(n)", **some)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT / "tests", env=ENVIRONMENT, capture_output=True, text=True
+    )
+    assert done.stdout.splitlines() == ["['device']", "it is not run on the CPU"], done.stderr
+    assert "sin fails the device property on sim" in done.stderr

@@ -84,7 +84,7 @@ class Checker:
 
     def run(self) -> Coverage:
         __tracebackhide__ = True
-        coverage, refusals, works_on = Coverage(self.op.name), [], []
+        coverage, refusals, works_on = Coverage(self.op.name), list[str](), list[str]()
         # Once here, rather than again in every forked worker.
         with warnings.catch_warnings(action="ignore"):
             inside.warm_up()
@@ -97,7 +97,6 @@ class Checker:
                 continue
             works_on.append(device)
             coverage.notes += ["float64 inputs are computed in float32, and are judged so"] * bool(claims.precision)
-            coverage.notes += ["the reference's gradient is a surrogate, and the only standard"] * claims.surrogate
             # A changed input can fail any property, and purity says best what happened.
             order = sorted(self.properties, key=lambda name: name != "purity" or not claims.changes_input)
             found, skipped = targets(self.op, claims, order, device, on_cpu)

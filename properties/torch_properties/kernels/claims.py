@@ -21,7 +21,7 @@ from torch_strategies.torch_private import library_schema
 from ..compare.judge import identical
 from ..compare.tally import Tally
 from ..laws import laws
-from ..laws._failure import Failed, Failure, Skipped
+from ..laws._failure import Failed, Skipped
 from ..laws._forms import has_tangent
 from ..laws._law import TIME_LIMIT, Law, Target
 from ..laws._paths import Backward, with_gradients
@@ -29,6 +29,7 @@ from ..laws._trial import Trial
 from ..laws._widen import wide_call, widened
 from ..worker import inside
 from ..worker.jobs import try_case
+from .subject import reference_of
 
 LEAST_CASES = 3
 Pairs = list[tuple[Draw, Case]]
@@ -40,7 +41,6 @@ class Claims:
 
     precision: float32, if float64 inputs are computed in that.
     widens: the function can be its own standard in float64 on the CPU.
-    surrogate: the reference's gradient is by design not the derivative, as with a straight-through estimator.
     changes_input: it does so without saying it.
     returned: if its reference is not in place although it is, the argument that each part of its result is.
     constants: the arguments that it changes out of autograd's sight, such as a cache.
@@ -54,7 +54,6 @@ class Claims:
     precision: DType | None = None
     batches: bool = False
     widens: bool = False
-    surrogate: bool = False
     changes_input: bool = False
     returned: list[str | None] | None = None
     constants: list[str] = field(default_factory=list)
@@ -172,8 +171,7 @@ def _rounds_to_float32(trial: Trial) -> bool:
 class _Prober:
     def __init__(self, op: Op, variants: Sequence[Mapping[str, Any]], device: str) -> None:
         self.op, self.variants, self.device = replace(op, twin=None), [{}, *variants], device
-        # Its arguments are not copied, so that a change to them shows.
-        self.reference = op.twin and replace(self.op, name=op.twin.name, template=op.twin.template, mutates=())
+        self.reference = reference_of(op)
 
     def cases(self, dtype: DType) -> Pairs:
         seeds, pairs = range(max(LEAST_CASES, len(self.variants))), []
@@ -198,10 +196,12 @@ class _Prober:
         answers = (self.ask(question, case, op) for _, case in pairs)
         return next((answer for answer in answers if answer and not isinstance(answer, Exception)), False)
 
-    def failures(self, law: str, op: Op, pairs: Pairs, tally: Tally) -> list[Failure]:
-        target = Target(op, laws()[law], Capabilities((float64,), frozenset()), self.device)
-        cases = [case for draw, drawn in pairs if (case := target.law.prepare(draw, target, drawn))]
-        return [failure for case in cases if (failure := try_case(target, case, None, tally))]
+    def treats_samples_apart(self, pairs: Pairs, precision: DType | None) -> bool:
+        """Whether the reference, or else the function, is seen to. A loss over the batch does not."""
+        op, law, tally = replace(self.reference or self.op, precision=precision), laws()["batch"], Tally()
+        target = Target(op, law, Capabilities((), frozenset()), self.device)
+        cases = [case for draw, drawn in pairs if (case := law.prepare(draw, target, drawn))]
+        return not any(try_case(target, case, None, tally) for case in cases) and tally.informative > 0
 
 
 def _with_gradients(pairs: Pairs) -> Pairs:
@@ -214,7 +214,8 @@ def _about_reference(claims: Claims, probe: _Prober, reference: Op, pairs: Pairs
         (Draw(SeededSource(0), float64, ORDINARY), replace(case.map_tensors(lambda _, s: widened(s)), dtype=float64))
         for _, case in pairs
     ]
-    answers = [probe.ask(_changes_input, case, reference) for _, case in (*pairs, *wide)]
+    # Without mutates its arguments are not copied, so that a change to them shows.
+    answers = [probe.ask(_changes_input, case, replace(reference, mutates=())) for _, case in (*pairs, *wide)]
     if all(isinstance(answer, Exception) for answer in answers):
         claims.mistake = f"the reference works on no ordinary input: {answers[0]}"
     elif found := probe.ever(_unreadable, wide, reference):
@@ -222,12 +223,8 @@ def _about_reference(claims: Claims, probe: _Prober, reference: Op, pairs: Pairs
     if probe.op.mutates and True not in answers:
         answer = probe.ask(_returned, pairs[0][1])
         claims.returned = None if isinstance(answer, Exception) else answer
-    reference = replace(reference, mutates=probe.op.mutates)
     if "backward" in claims.features and probe.ever(_has_backward, _with_gradients(wide), reference):
         claims.features.add("reference backward")
-        precision = float32 if probe.ever(_rounds_to_float32, wide, reference) else None
-        failures = probe.failures("gradient", replace(reference, precision=precision), wide, Tally())
-        claims.surrogate = any(failure.kind == "mismatch" for failure in failures)
 
 
 def find_claims(
@@ -270,8 +267,5 @@ def find_claims(
     claims.widens = on_cpu and float64 in claims.dtypes and probe.ever(_widens, pairs)
     if probe.reference and not claims.random:
         _about_reference(claims, probe, probe.reference, pairs)
-    if "batch" in wanted and not claims.random:
-        # A loss over the batch, for one, does not treat the samples apart.
-        judge, tally = replace(probe.reference or probe.op, mutates=op.mutates, precision=claims.precision), Tally()
-        claims.batches = not probe.failures("batch", judge, pairs, tally) and tally.informative > 0
+    claims.batches = "batch" in wanted and not claims.random and probe.treats_samples_apart(pairs, claims.precision)
     return claims

@@ -178,7 +178,7 @@ def _layout_of(tensor: torch.Tensor) -> Layout:
     shape, places = tuple(tensor.shape), (None, *range(tensor.ndim))
     long = [dim for dim, size in enumerate(shape) if size > 1]
     for gap, expanded, order in itertools.product(places, places, ORDERS):
-        layout = Layout(order, gap, min(tensor.storage_offset(), 3), expanded, tensor.is_conj(), tensor.is_neg())
+        layout = Layout(order, gap, min(int(tensor.storage_offset()), 3), expanded, tensor.is_conj(), tensor.is_neg())
         strides = layout.placement(layout.stored_shape(shape))[0]
         if all(tensor.stride(dim) == (0 if dim == expanded else strides[dim]) for dim in long):
             return layout

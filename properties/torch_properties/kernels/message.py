@@ -30,6 +30,9 @@ def _hint(finding: Finding, inputs: FromSignature | None) -> str:
         "If backward need not be differentiable, mark it @torch.autograd.function.once_differentiable.": (
             law == "second_order"
         ),
+        "If the gradient is by design not the derivative, give a reference that has it, or say skip='gradient'.": (
+            law == "gradient" and "numeric" in finding.script and not finding.target.op.twin
+        ),
         "If the kernel's dtype is the right one, cast the reference's result to it.": (
             law == "reference" and failure.symptom == "dtype"
         ),

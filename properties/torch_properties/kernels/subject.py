@@ -142,6 +142,11 @@ def entry_for(callee: Callee, inputs: Inputs, reference: Any, mutates: list[str]
     )
 
 
+def reference_of(op: Op) -> Op | None:
+    """The entry that has the reference in the function's place."""
+    return op.twin and replace(op, name=op.twin.name, template=op.twin.template, twin=None)
+
+
 def with_reference_in_place(op: Op, returned: Sequence[str | None]) -> Op:
     """Let an out-of-place reference stand for a function that changes its arguments.
 

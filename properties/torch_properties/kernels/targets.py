@@ -5,24 +5,32 @@ from dataclasses import replace
 from torch_strategies.capability import Capabilities
 from torch_strategies.case import Case
 from torch_strategies.draw import Draw
-from torch_strategies.dtype import ALL, float64
+from torch_strategies.dtype import float64
 from torch_strategies.entry import Op
 from torch_strategies.layout import Layout
 from torch_strategies.style import Style
 
+from ..compare.tally import Tally
 from ..laws import laws
+from ..laws._failure import Failed, Skipped
 from ..laws._law import Law, Target
 from ..laws._paths import with_setup
+from ..laws._trial import Trial
 from ..laws._widen import is_narrow
+from ..worker.jobs import try_case
 from . import opcheck
 from .claims import Claims, with_constants
 from .inputs import STYLE
 from .local import LocalLaw
-from .subject import with_own_seed, with_reference_in_place
+from .subject import reference_of, with_own_seed, with_reference_in_place
 
 # A function that raises under one of these does not claim it.
 OPTIONAL = ("forward_ad", "second_order", "vmap", "fake")
 _HIGHER = ("forward_ad", "second_order")
+# What the reference does too is by design, as with a straight-through gradient, or else a bug in torch and not in the kernel.
+_SHARED = ("gradient", "batch", *_HIGHER)
+# The modes that try what the user wrote. Meta tensors use the fake rule, and forward mode has its own property.
+_MODES = {"fake": "fake", "second_order": "reverse over reverse"}
 # Values at which a backward formula overflows.
 _STEEP = ("normal", "scaled", "overflow")
 
@@ -45,6 +53,12 @@ def _as_in_models(case: Case, op: Op) -> Case:
     return with_setup(case.with_tensors(changed), **layouts)
 
 
+def _reference_fails(law: Law, trial: Trial) -> bool:
+    reference = reference_of(trial.op)
+    failure = reference and try_case(replace(trial.target, op=reference, law=law), trial.case, None, Tally())
+    return failure is not None and failure.kind == "mismatch"
+
+
 def _fitted(law: Law, op: Op, claims: Claims) -> Law:
     def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
         prepared = law.prepare(draw, target, with_constants(case, claims.constants))
@@ -59,8 +73,15 @@ def _fitted(law: Law, op: Op, claims: Claims) -> Law:
                 prepared = replace(
                     prepared, setup={k: v for k, v in prepared.setup.items() if not k.startswith("grad")}
                 )
-        # One rule serves both fake and meta tensors, and only fake ones show its strides.
-        return _as_in_models(with_setup(prepared, mode="fake") if law.name == "fake" else prepared, op)
+        return _as_in_models(with_setup(prepared, mode=_MODES[law.name]) if law.name in _MODES else prepared, op)
+
+    def check(trial: Trial) -> None:
+        try:
+            law.check(trial)
+        except Failed as failed:
+            if failed.failure.kind == "mismatch" and law.name in _SHARED and _reference_fails(law, trial):
+                raise Skipped("the reference does the same") from None
+            raise
 
     def style(given: Style) -> Style:
         chosen = law.style(given)
@@ -68,16 +89,15 @@ def _fitted(law: Law, op: Op, claims: Claims) -> Law:
             return replace(chosen, odd_layouts=(1.0,), ranks=(1, 2, 2, 3, 3, 4))
         return replace(chosen, palettes=(*chosen.palettes, _STEEP)) if law.name == "gradient" and op.twin else chosen
 
-    return LocalLaw(**vars(law) | {"prepare": prepare, "style": style})
+    return LocalLaw(**vars(law) | {"check": check, "prepare": prepare, "style": style})
 
 
-def _unclaimed(law: Law, op: Op, claims: Claims, has: Capabilities, device: str, on_cpu: bool) -> str | None:
+def _unclaimed(law: Law, op: Op, has: Capabilities, device: str, on_cpu: bool) -> str | None:
     name = law.name
     reasons = {
         "it takes no gradient": name in ("gradient", *_HIGHER) and "backward" not in has.features,
         "it has no forward-mode rule": name == "forward_ad" and name not in has.features,
         "its backward is not differentiable": name == "second_order" and name not in has.features,
-        "its gradient is a surrogate": name in _HIGHER and claims.surrogate,
         "it needs a function that computes in float64": name in _HIGHER and (op.precision or float64 not in has.dtypes),
         "it calls no torch.library op": name == "fake" and name not in has.features,
         "there is no accelerator": law.off_cpu and device == "cpu",
@@ -103,18 +123,15 @@ def targets(op: Op, claims: Claims, names: list[str], device: str, on_cpu: bool)
     )
     found, skipped = [], {}
     for name in names:
-        law, dtypes, only = opcheck.LAW if name == "opcheck" else laws()[name], claims.dtypes, ALL
+        law, dtypes = opcheck.LAW if name == "opcheck" else laws()[name], claims.dtypes
         entry = replace(op, refusals={"": "the function does not support it"}) if name in OPTIONAL else op
         if name == "gradient" and "reference backward" not in claims.features:
             entry = replace(op, twin=None)
-        if name == "gradient" and claims.surrogate:
-            # In these the gradient is compared with the reference's, and never with finite differences.
-            dtypes, only = [*dtypes, float64], tuple(filter(is_narrow, dtypes))
-        elif name in ("reference", "gradient") and not (entry.twin or claims.widens or dtypes == [float64]):
+        if name in ("reference", "gradient") and not (entry.twin or claims.widens or dtypes == [float64]):
             dtypes = [dtype for dtype in dtypes if dtype is not float64]
         has = Capabilities(tuple(dtypes), frozenset(claims.features))
-        if why := _unclaimed(law, op, claims, has, device, on_cpu) or (not only and "its gradient is a surrogate"):
+        if why := _unclaimed(law, op, has, device, on_cpu):
             skipped[name] = why
         else:
-            found.append(Target(entry, _fitted(law, entry, claims), has, device, only, STYLE))
+            found.append(Target(entry, _fitted(law, entry, claims), has, device, style=STYLE))
     return found, skipped
