@@ -8,7 +8,7 @@ from scipy.special import expit, ndtr
 
 from ..case import OMIT, Built
 from ..draw import Draw
-from ..dtype import Array
+from ..dtype import Array, DType
 from ..ops._dense import parameter
 
 ACTIVATIONS: dict[str, Callable[..., Any]] = {
@@ -38,10 +38,14 @@ def norm_state(draw: Draw, size: int, bias: Any = True) -> dict[str, Any]:
     return {"weight": parameter(draw, size), "bias": OMIT if bias is False else parameter(draw, size)}
 
 
-def standardised(x: Array, eps: float = 1e-5) -> Any:
-    centred = x - x.mean(-1, keepdims=True)
-    return centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + eps)
+def standardised(x: Array, precision: DType, eps: float = 1e-5) -> Any:
+    """The mean is rounded as a kernel's is. That moves its whole row, as no rounding of the inputs does, and so the
+    spread among nearby inputs comes to include it."""
+    mean = x.mean(-1, keepdims=True)
+    rounded = precision.round(mean)
+    centred = x - np.where(np.isfinite(rounded), rounded, mean)
+    return centred / np.sqrt(((x - mean) ** 2).mean(-1, keepdims=True) + eps)
 
 
-def layer_norm(x: Array, state: Mapping[str, Array], eps: float = 1e-5) -> Any:
-    return standardised(x, eps) * state["weight"] + state.get("bias", 0)
+def layer_norm(x: Array, state: Mapping[str, Array], precision: DType, eps: float = 1e-5) -> Any:
+    return standardised(x, precision, eps) * state["weight"] + state.get("bias", 0)

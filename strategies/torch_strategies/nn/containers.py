@@ -10,7 +10,7 @@ from ..accuracy import NORMWISE
 from ..case import OMIT, Built, Case, args
 from ..catalog import leave_out
 from ..draw import Draw
-from ..dtype import FLOATS, Array
+from ..dtype import FLOATS, Array, DType
 from ..entry import leading
 from ..ops._dense import dense_state, linear, parameter, part, prefixed
 from ._module import built, module
@@ -70,32 +70,32 @@ def _sequential(draw: Draw) -> Case:
     return built(draw, args(input=x), {"args": [layer[0] for layer in layers]}, state)
 
 
-def _convolved(layer: Built, state: Mapping[str, Array], x: Array) -> Any:
+def _convolved(layer: Built, state: Mapping[str, Array], x: Array, precision: DType) -> Any:
     padded = np.pad(x, ((0, 0), (0, 0), (layer.kwargs["padding"],) * 2))
     windows = sliding_window_view(padded, layer.args[2], -1)
     return (np.einsum("nclk,ock->nlo", windows, state["weight"]) + state.get("bias", 0)).swapaxes(1, 2)
 
 
-def _group_normed(layer: Built, state: Mapping[str, Array], x: Array) -> Any:
+def _group_normed(layer: Built, state: Mapping[str, Array], x: Array, precision: DType) -> Any:
     """An instance norm has a group for each channel."""
     groups = x.reshape(len(x), layer.args[0], x.shape[1] // layer.args[0] * x.shape[2])
-    return standardised(groups).reshape(x.shape) * state["weight"][:, None] + state["bias"][:, None]
+    return standardised(groups, precision).reshape(x.shape) * state["weight"][:, None] + state["bias"][:, None]
 
 
-_DEFINITIONS: dict[str, Callable[[Built, Mapping[str, Array], Array], Any]] = {
-    "torch.nn.Linear": lambda _, state, x: linear(x, **state),
+_DEFINITIONS: dict[str, Callable[[Built, Mapping[str, Array], Array, DType], Any]] = {
+    "torch.nn.Linear": lambda _, state, x, precision: linear(x, **state),
     "torch.nn.Conv1d": _convolved,
-    "torch.nn.LayerNorm": lambda _, state, x: layer_norm(x, state),
+    "torch.nn.LayerNorm": lambda _, state, x, precision: layer_norm(x, state, precision),
     "torch.nn.GroupNorm": _group_normed,
     "torch.nn.InstanceNorm1d": _group_normed,
-    "torch.nn.Embedding": lambda _, state, x: state["weight"][x],
+    "torch.nn.Embedding": lambda _, state, x, precision: state["weight"][x],
 }
 
 
-def _reference(m: Any, x: Array) -> Array:
+def _reference(m: Any, x: Array, *, precision: DType) -> Array:
     for index, layer in enumerate(m.init["args"]):
         definition = _DEFINITIONS.get(layer.path)
-        x = definition(layer, part(str(index), m.state), x) if definition else activate(layer, x)
+        x = definition(layer, part(str(index), m.state), x, precision) if definition else activate(layer, x)
     return x
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..case import OMIT, Built, Case, Named, args, without_omitted
 from ..draw import Draw
-from ..dtype import FLOATS, Array, bool_
+from ..dtype import FLOATS, Array, DType, bool_
 from ..entry import Batch, Generator
 from ..ops._attention import (
     MULTI_HEAD,
@@ -190,7 +190,12 @@ def _run_layer(
     blocks += [partial(attend, "multihead_attn", "memory")] * len(memory) + [feed_forward]
     kept = not (training and layer["dropout"] == 1)
     for index, block in enumerate(blocks, 1):
-        norm = partial(layer_norm, state=part(f"norm{index}", state), eps=layer.get("layer_norm_eps", 1e-5))
+        norm = partial(
+            layer_norm,
+            state=part(f"norm{index}", state),
+            precision=layer["precision"],
+            eps=layer.get("layer_norm_eps", 1e-5),
+        )
         x = x + kept * block(norm(x)) if layer.get("norm_first") else norm(x + kept * block(x))
     return x
 
@@ -200,7 +205,11 @@ def _run_stack(
 ) -> Any:
     for index in sorted({key.partition(".")[0] for key in part("layers", state)}):
         x = _run_layer(layer, part(f"layers.{index}", state), training, x, *memory, **masks)
-    return layer_norm(x, part("norm", state), layer.get("final_eps", 1e-5)) if "norm.weight" in state else x
+    return (
+        layer_norm(x, part("norm", state), layer["precision"], layer.get("final_eps", 1e-5))
+        if "norm.weight" in state
+        else x
+    )
 
 
 def _run_encoder(layer: Mapping[str, Any], state: Mapping[str, Array], training: bool, x: Array, **masks: Any) -> Any:
@@ -220,8 +229,8 @@ def _run_transformer(
 
 
 def _reference(run: Callable[..., Array]) -> Callable[..., Any]:
-    def reference(m: Any, *sequences: Array, **masks: Any) -> Array:
-        layer = layer_options(m.init)
+    def reference(m: Any, *sequences: Array, precision: DType, **masks: Any) -> Array:
+        layer = {**layer_options(m.init), "precision": precision}
         steps = -2 if layer.get("batch_first") else 0
         return run(layer, m.state, m.training, *(x.swapaxes(steps, -2) for x in sequences), **masks).swapaxes(steps, -2)
 
