@@ -61,7 +61,8 @@ def left_out() -> dict[str, str]:
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     """The message for a misspelt name."""
-    nearest = difflib.get_close_matches(name, list(valid), n=1, cutoff=0)
+    names = list(valid)
+    nearest = difflib.get_close_matches(name, names, n=1) or difflib.get_close_matches(name.lower(), names, 1, 0)
     return f"unknown {what} {name!r}" + (f"; the nearest is {nearest[0]!r}" if nearest else "")
 
 

@@ -178,6 +178,8 @@ def read_file(path: Path) -> list[Bug]:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"a known-bugs file may have at most {MAX_BYTES >> 20} MiB")
         data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if type(data.get("format", FORMAT)) is not int:
+            raise ValueError(f"format must be a number without quotes, such as format = {FORMAT}")
         if data.get("format", FORMAT) != FORMAT:
             raise ValueError(
                 f"it has format {data['format']!r}, and this release reads format {FORMAT}; upgrade torch-properties"
