@@ -54,6 +54,15 @@ def index_tensor(draw: Draw, *, distinct: bool = False) -> tuple[TensorSpec, int
     return x, dim, positions(draw, shape, length, index_dtype(draw), distinct=dim if distinct else None)
 
 
+def row_shortfall(case: Case) -> dict[str, int]:
+    """For an expanded index along dim 0, the length of its rows, and how many elements they lack of whole rows of `input`."""
+    x, index = case.args["input"], case.args["index"]
+    if x.ndim < 2 or case.args["dim"] % x.ndim or "expanded" not in index.layout.tags(index.shape):
+        return {}
+    length = math.prod(index.shape[1:])
+    return {"row_length": length, "shortfall": index.shape[0] * (math.prod(x.shape[1:]) - length)}
+
+
 def coordinates(draw: Draw, lengths: Shape, *, distinct: bool = False) -> list[TensorSpec]:
     """An index tensor for each of `lengths`, broadcasting together. With `distinct` they name no element twice."""
     count, dtype = math.prod(lengths), index_dtype(draw)

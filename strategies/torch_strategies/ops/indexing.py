@@ -15,6 +15,7 @@ from ._indices import (
     index_tensor,
     index_vector,
     positions,
+    row_shortfall,
     selected,
     subscript,
     subscript_traits,
@@ -75,6 +76,7 @@ moving(
     lambda x, dim, index, sparse_grad=False: gathered(x, dim, index),
     accuracy=REREAD,
     batch=apart_from(dim=None),
+    traits=row_shortfall,
 )
 # The wide unsigned dtypes, documented as having limited support, work only where whole slices are copied.
 moving("torch.index_select", _selected, selected, accuracy=REREAD, dtypes=PROMOTABLE, batch=apart_from(dim=None))

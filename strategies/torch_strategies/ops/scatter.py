@@ -23,6 +23,7 @@ from ._indices import (
     index_tensor,
     index_vector,
     positions,
+    row_shortfall,
     selected,
     subscript,
     subscript_traits,
@@ -127,7 +128,14 @@ def _excluded_tie(reference: Reference, case: Case) -> dict[str, bool]:
 _ALONG_DIM = apart_from(dim=None)
 _MANY_ZEROS = {"Double backward is unsupported": "torch declines a second derivative of a product with several zeros"}
 moving("torch.scatter", _scatter_inputs, _scatter, accuracy=_accuracy, batch=_ALONG_DIM)
-moving("torch.scatter_add", _scattered, partial(_scatter, reduce="sum"), accuracy=_SUM, batch=_ALONG_DIM)
+moving(
+    "torch.scatter_add",
+    _scattered,
+    partial(_scatter, reduce="sum"),
+    accuracy=_SUM,
+    batch=_ALONG_DIM,
+    traits=row_shortfall,
+)
 moving(
     "torch.scatter_reduce",
     _with_reduction(_scattered, "sum", "prod", "mean", "amax", "amin"),
@@ -135,7 +143,7 @@ moving(
     accuracy=_accuracy,
     batch=_ALONG_DIM,
     refusals=_MANY_ZEROS,
-    traits=partial(_excluded_tie, _scatter),
+    traits=lambda case: row_shortfall(case) | _excluded_tie(_scatter, case),
 )
 
 
