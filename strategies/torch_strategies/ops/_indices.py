@@ -55,12 +55,12 @@ def index_tensor(draw: Draw, *, distinct: bool = False) -> tuple[TensorSpec, int
 
 
 def row_shortfall(case: Case) -> dict[str, int]:
-    """For an expanded index along dim 0, the length of its rows, and how many elements they lack of whole rows of `input`."""
+    """The length of the rows of an expanded index along dim 0, if those of `input` are longer."""
     x, index = case.args["input"], case.args["index"]
-    if x.ndim < 2 or case.args["dim"] % x.ndim or "expanded" not in index.layout.tags(index.shape):
-        return {}
-    length = math.prod(index.shape[1:])
-    return {"row_length": length, "shortfall": index.shape[0] * (math.prod(x.shape[1:]) - length)}
+    short = index.shape[1:] != x.shape[1:] and case.args["dim"] % x.ndim == 0
+    return {
+        "short_expanded_rows": math.prod(index.shape[1:]) * (short and "expanded" in index.layout.tags(index.shape))
+    }
 
 
 def coordinates(draw: Draw, lengths: Shape, *, distinct: bool = False) -> list[TensorSpec]:
