@@ -37,7 +37,12 @@ def _prelu_inputs(draw: Draw) -> Case:
     return args(input=x, weight=draw.tensor(draw.choice([x.shape[1:2] or (1,), (1,)])))
 
 
-wrapping("Hardtanh", "hardtanh", inputs=_distinct_bounds)
+wrapping(
+    "Hardtanh",
+    "hardtanh",
+    inputs=_distinct_bounds,
+    undrawn=dict.fromkeys(("min_value", "max_value"), "a deprecated name, which warns"),
+)
 wrapping(
     "PReLU",
     "prelu",

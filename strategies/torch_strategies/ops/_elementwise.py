@@ -22,12 +22,16 @@ _BEYOND_FLOAT16 = (1e5, 1e-8, -3e6, 1e-6)
 
 @dataclass(frozen=True)
 class Operand:
-    """`scalar` if a Python number is accepted too. `dtype` fixes it, and leaves the operand out of promotion."""
+    """`scalar` if a Python number is accepted too. `dtype` fixes it, and leaves the operand out of promotion.
+
+    `must_fit` if the op refuses a number that the other operands' dtype cannot hold.
+    """
 
     scalar: bool = False
     within: Bounds = None
     typical: Range | None = None
     dtype: DType | None = None
+    must_fit: bool = False
 
     def bounds(self, dtype: DType) -> Range | None:
         return self.within(dtype) if callable(self.within) else self.within
@@ -36,6 +40,7 @@ class Operand:
 TENSOR, TENSOR_OR_SCALAR = Operand(), Operand(scalar=True)
 # torch.sub says to use ^ or logical_not() on bool tensors.
 NOT_BOOL = [dtype for dtype in PROMOTABLE if dtype is not bool_]
+FITTING = Operand(scalar=True, must_fit=True)
 BASE = Operand(scalar=True, typical=POSITIVE)
 # Integers may not be raised to negative integer powers.
 EXPONENT = Operand(scalar=True, within=lambda dtype: None if dtype.inexact else Range(0, 100))
@@ -102,7 +107,7 @@ def scalar_operand(draw: Draw, dtype: DType, slot: Operand) -> Any:
     # A scalar is converted to the tensor's dtype, so it must be one that this dtype holds.
     promotes = dtype.kind > draw.dtype.kind and scalar_dtype((True, 1, 1.0, 1j)[dtype.kind]) in draw.dtypes
     dtype = dtype if promotes or slot.dtype else draw.dtype
-    if dtype is float16 and draw.style != draw.style.calm and draw.flag(0.5, "scalar"):
+    if dtype is float16 and not slot.must_fit and draw.style != draw.style.calm and draw.flag(0.5, "scalar"):
         # The exception: float16 kernels compute in float32, and loss scales and epsilons are out of float16's range.
         return draw.choice(_BEYOND_FLOAT16)
     value = draw.scalar(dtype, within=slot.bounds(dtype) or (slot.typical if draw.calm else None))

@@ -9,7 +9,7 @@ from ..accuracy import ACCUMULATING, ELEMENTWISE, EXACT, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import FLOATS, Array
+from ..dtype import FLOATS, Array, float16
 from ..entry import leading
 from ._elementwise import TENSOR, operands, sigmoid, unary
 from ._layers import F, largest, log_softmax, per_channel, softplus
@@ -113,7 +113,9 @@ unary(F + "tanh", np.tanh, dtypes=FLOATS)
 
 def _rrelu_inputs(draw: Draw) -> Case:
     lower, upper = draw.choice([(OMIT, OMIT), (0.1, 0.9), (0.25, 0.25), (0.0, OMIT), (OMIT, 2.0), (-0.5, 0.2)])
-    return operands({"input": TENSOR})(draw).options(lower=lower, upper=upper, training=draw.option(True, False))
+    # torch says that training is not implemented for float16 on the CPU.
+    training = draw.option(False) if draw.dtype is float16 else draw.option(True, False)
+    return operands({"input": TENSOR})(draw).options(lower=lower, upper=upper, training=training)
 
 
 def _rrelu(x: Array, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Array:
@@ -226,6 +228,7 @@ op(
     reference=_gumbel_total,
     accuracy=_QUOTIENT,
     random=True,
+    undrawn={"eps": "deprecated: torch warns that it has no effect"},
     exempt_when=lambda law, case: (
         "with hard=True the gradient is documented to be that of the soft sample"
         if case.kwargs.get("hard") and law in ("gradient", "second_order")

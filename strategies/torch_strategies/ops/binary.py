@@ -1,5 +1,6 @@
 """Elementwise ops of two or three operands."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,21 @@ from ..case import OMIT, Case, common_dtype
 from ..draw import Draw
 from ..dtype import (
     COMPLEX,
+    FLOAT,
     FLOATS,
     INTEGERS,
     Array,
     DType,
     bool_,
     complex_of,
+    float16,
     float64,
 )
 from ..value import NONZERO, Range
 from ._elementwise import (
     BASE,
     EXPONENT,
+    FITTING,
     NOT_BOOL,
     TENSOR,
     TENSOR_OR_SCALAR,
@@ -93,6 +97,14 @@ def _is_close(a: Array, b: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_
     return np.asarray(np.isclose(a + 0.0, b + 0.0, rtol, atol, equal_nan))
 
 
+def _ldexp_inputs(draw: Draw) -> Case:
+    case = operands({"input": TENSOR, "other": TENSOR})(draw)
+    x, exponent = case.args.values()
+    # torch says that these pairs are not implemented.
+    lacking = {FLOAT: bool_, COMPLEX: float16}.get(x.dtype.kind) is exponent.dtype
+    return case.with_argument("other", replace(exponent, dtype=x.dtype.real)) if lacking else case
+
+
 def _ldexp(a: Array, b: Array) -> Array:
     # The power is taken in three parts, so that it overflows only if the result does.
     exponent = np.where(np.isfinite(b), np.clip(b.real, -3000, 3000), b.real)
@@ -159,7 +171,7 @@ binary(
     promotes=lambda dtype: complex_of(float64) if dtype.kind == COMPLEX else float64,
     refusals={"the base given to float_power_": "float_power_ says that self must have the result's dtype"},
 )
-binary("torch.ldexp", _ldexp, right=TENSOR, int_to_float=True)
+elementwise_op("torch.ldexp", _ldexp_inputs, ["input", "other"], reference=_ldexp, int_to_float=True)
 
 binary("torch.atan2", np.arctan2, right=TENSOR, int_to_float=True, aliases=["torch.arctan2"])
 binary("torch.hypot", np.hypot, right=TENSOR)
@@ -187,8 +199,6 @@ binary("torch.maximum", _either_zero(np.maximum), right=TENSOR, accuracy=COPY)
 binary("torch.minimum", _either_zero(np.minimum), right=TENSOR, accuracy=COPY)
 binary("torch.fmax", np.fmax, right=TENSOR, accuracy=EXACT)
 binary("torch.fmin", np.fmin, right=TENSOR, accuracy=EXACT)
-binary("torch.clamp_min", np.maximum, accuracy=EXACT)
-binary("torch.clamp_max", np.minimum, accuracy=EXACT)
 
 for _name, _alias, _symbol, _function in [
     ("eq", "", "==", np.equal),
@@ -245,6 +255,11 @@ def _clamp_inputs(draw: Draw) -> Case:
     return case.options(**bounds | draw.choice([{}, {"min": OMIT}, {"max": OMIT}]))
 
 
+def _one_bound(draw: Draw) -> Case:
+    # torch says that clamping a bool tensor by a bool scalar is not implemented.
+    return operands({"input": TENSOR, "other": TENSOR if draw.dtype is bool_ else FITTING})(draw)
+
+
 def _clamp(x: Array, min: Any = None, max: Any = None) -> Array:
     x = x if min is None else np.maximum(x, min)
     return x if max is None else np.minimum(x, max)
@@ -257,6 +272,8 @@ def _lerp(start: Array, end: Array, weight: Array) -> Array:
 elementwise_op(
     "torch.clamp", _clamp_inputs, ["input", "min", "max"], reference=_clamp, accuracy=EXACT, aliases=["torch.clip"]
 )
+elementwise_op("torch.clamp_min", _one_bound, ["input", "other"], reference=np.maximum, accuracy=EXACT)
+elementwise_op("torch.clamp_max", _one_bound, ["input", "other"], reference=np.minimum, accuracy=EXACT)
 _THREE = {"input": TENSOR, "tensor1": TENSOR, "tensor2": TENSOR}
 _FUSED = ELEMENTWISE.but(degree=2)
 _VALUE = {"value": factor}

@@ -14,7 +14,7 @@ from ..draw import Draw
 from ..dtype import PROMOTABLE, Array, DType, bool_, promote
 from ..entry import Generator
 from ..layout import PLAIN, Shape
-from ._elementwise import BASE, EXPONENT, NOT_BOOL, TENSOR, Operand, factor, fitting_scalar, scalar_operand
+from ._elementwise import BASE, EXPONENT, FITTING, NOT_BOOL, TENSOR, Operand, factor, fitting_scalar, scalar_operand
 from ._reduction import ORDERS, norm_accuracy
 
 # The forms that an operand beside the first list takes.
@@ -103,10 +103,10 @@ for _name in (
     _unary(_name)
 
 
-def _arithmetic(forms: Sequence[str], *, scaled: bool = False) -> Generator:
+def _arithmetic(forms: Sequence[str], slot: Operand = TENSOR, *, scaled: bool = False) -> Generator:
     def generate(draw: Draw) -> Case:
         inputs, form = _tensors(draw), draw.choice(forms)
-        case = args(inputs=inputs, other=_operand(draw, inputs, form))
+        case = args(inputs=inputs, other=_operand(draw, inputs, form, slot))
         # Beside bool tensors, the results may be of several kinds, which no one alpha suits.
         takes_alpha = scaled and form in (TENSORS, ONE_TENSOR) and draw.dtype is not bool_
         return case.options(alpha=factor(draw, case)) if takes_alpha else case
@@ -116,7 +116,7 @@ def _arithmetic(forms: Sequence[str], *, scaled: bool = False) -> Generator:
 
 def _bounded(draw: Draw) -> Case:
     # torch says that clamping bool tensors by a bool scalar is not implemented.
-    return _arithmetic([TENSORS] if draw.dtype is bool_ else USUAL_FORMS)(draw)
+    return _arithmetic([TENSORS] if draw.dtype is bool_ else USUAL_FORMS, FITTING)(draw)
 
 
 def _power(draw: Draw) -> Case:
