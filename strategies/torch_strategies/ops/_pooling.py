@@ -130,7 +130,13 @@ def maximum(rank: int) -> Spatial:
         at = sliding(axes_of(x.shape[-rank:], kernel_size, stride, **window), ceil_mode)
         return _maxima(gathered(x, at, lowest(x)).max(-1), return_indices)
 
-    return Spatial(generate, reference, _maximum_facts(rank) | {"traits": partial(_window_traits, rank)})
+    def traits(case: Case) -> dict[str, Any]:
+        x = case.tensors["input"]
+        # The order of dims of length 1 has no layout tag, but it decides which kernel runs.
+        own = {"holds_lowest": bool((x.array == lowest(x.array)).any()), "permuted": bool(x.layout.order)}
+        return _window_traits(rank, case) | own
+
+    return Spatial(generate, reference, _maximum_facts(rank) | {"traits": traits})
 
 
 def power_average(rank: int) -> Spatial:

@@ -124,7 +124,9 @@ def _transformed_grid(theta: Array, size: Shape, align_corners: bool = False) ->
     return np.asarray(np.einsum("...j,nij->n...i", points, theta))
 
 
-resizing().function(f"{F}.interpolate")
+resizing().function(
+    f"{F}.interpolate", refusals={"restricted to bilinear and bicubic modes": "this release has no lanczos mode"}
+)
 resizing(recompute=False, antialias=False).function(f"{F}.upsample", cost=3)
 nearest_resizing(2, 1, 3).function(f"{F}.upsample_nearest", cost=2)
 BILINEAR_RESIZING.function(f"{F}.upsample_bilinear", cost=2)
