@@ -88,6 +88,6 @@ def test_a_missing_grad_sample_is_a_finding_for_each_supported_layer(name, monke
 
 def test_a_refusal_that_does_not_say_so_is_a_finding(monkeypatch):
     found = search("torch.nn.PReLU", "per_sample", cases=20)
-    assert found.tally.skips["ExpandedWeights declines the module"] and not found.findings
+    assert found.tally.informative > 15 and not found.findings
     monkeypatch.setattr(_per_sample_grad, "call_for_per_sample_grads", lambda module, **options: {}["prelu"])
     assert "KeyError" in first_failure("torch.nn.PReLU").message

@@ -4,7 +4,7 @@ from torch_strategies.capability import Capabilities
 from torch_strategies.case import Case, variable
 from torch_strategies.draw import Draw
 from torch_strategies.dtype import float32, float64
-from torch_strategies.entry import Op
+from torch_strategies.entry import Batch, Op
 from torch_strategies.torch_private import PER_SAMPLE_IMPORT
 
 from ._agree import agree
@@ -22,6 +22,11 @@ def applies(op: Op, has: Capabilities) -> bool:
     return op.kind == "module" and op.batch is not None and {"backward", "parameters"} <= has.features
 
 
+def _can_map(case: Case, batch: Batch) -> bool:
+    """vmap cannot batch what is read on the host, such as the lengths of a packed sequence."""
+    return not any(case.tensors[name].host for name in batch.dims)
+
+
 def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
     op = target.op
     batch = op.batch(case) if op.batch else None
@@ -32,8 +37,7 @@ def prepare(draw: Draw, target: Target, case: Case) -> Case | None:
         return None
     # ExpandedWeights wraps a plain call of the module, so a call that is written another way is left to vmap.
     plain = "{state}" not in (op.template(case) if callable(op.template) else op.template)
-    # vmap cannot batch what is read on the host, such as the lengths of a packed sequence.
-    ways = ["ExpandedWeights"] * plain + ["vmap"] * (not any(case.tensors[name].host for name in batch.dims))
+    ways = ["ExpandedWeights"] * plain + ["vmap"] * _can_map(case, batch)
     if not ways:
         return None
     return with_setup(
@@ -116,10 +120,14 @@ def check(trial: Trial) -> None:
         total = f"sum(loss(module, *one) for one in zip({samples}))"
         trial.baseline("due", f"torch.autograd.grad({total}, [{inputs}], materialize_grads=True)", "backward")
     first, dim = next(iter(batch.dims.items()))
-    if setup["how"] == "vmap":
-        _vmap_grad(trial, dims)
-    else:
-        _expanded_weights(trial, list(dims), case.tensors[first].shape[dim], dim == 0)
+    if setup["how"] == "ExpandedWeights":
+        try:
+            return _expanded_weights(trial, list(dims), case.tensors[first].shape[dim], dim == 0)
+        except Skipped:
+            # A clear refusal is right, and leaves the case to vmap.
+            if not _can_map(case, batch):
+                raise
+    return _vmap_grad(trial, dims)
 
 
 LAW = Law(

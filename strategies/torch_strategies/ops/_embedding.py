@@ -135,8 +135,8 @@ def _facts(accuracy: Accuracy, *surrogates: str) -> dict[str, Any]:
     def exempt_when(law: str, case: Case) -> str | None:
         if law == "batch" and "scale_grad_by_freq" in _options(case):
             return "the gradient is scaled by frequencies in the whole batch"
-        if case.setup.get("how") == "vmap" and "sparse" in _options(case):
-            return "vmap does not batch sparse tensors, so it takes no sparse gradient"
+        if law == "per_sample" and "sparse" in _options(case):
+            return "neither vmap nor ExpandedWeights takes a sparse gradient"
         given = [name for name in surrogates if name in _options(case)]
         return f"with {given[0]} the gradient is not the derivative" if given and law in _DERIVATIVE_LAWS else None
 

@@ -23,6 +23,13 @@ RUNNING = ("running_mean", "running_var")
 LOCAL = NORMWISE.but(normwise=False, stepwise=True, degree=3)
 
 
+def _shift(case: Case, rows: Array) -> float:
+    """The largest mean / deviation of a row."""
+    with np.errstate(all="ignore"):
+        mean, var = moments(rows.astype(float), (1,))
+        return largest(mean / np.sqrt(var + (case.init | case.arguments).get("eps", 1e-5)))
+
+
 def standardized(samples: Callable[[Case], Array | None]) -> Callable[[Case], Accuracy]:
     """The accuracy of (x - mean) / deviation. `samples` gives rows that each have their own statistics, if any do.
 
@@ -31,11 +38,8 @@ def standardized(samples: Callable[[Case], Array | None]) -> Callable[[Case], Ac
     """
 
     def accuracy(case: Case) -> Accuracy:
-        x, rows, shift = case.tensors["input"], samples(case), 1.0
-        if rows is not None:
-            with np.errstate(all="ignore"):
-                mean, var = moments(rows.astype(float), (1,))
-                shift = largest(mean / np.sqrt(var + (case.init | case.arguments).get("eps", 1e-5)))
+        x, rows = case.tensors["input"], samples(case)
+        shift = 1.0 if rows is None else _shift(case, rows)
         scale = largest(case.tensors["weight"].array) if "weight" in case.tensors else 1.0
         terms = max(math.prod(x.shape[:1] + x.shape[2:]), 0 if rows is None else rows.shape[1])
         return NORMWISE.but(floor=shift * scale, terms=lambda _: terms)
@@ -64,6 +68,10 @@ def by_channel(per_sample: bool, rank: int = 0) -> Callable[[Case], Accuracy]:
 def _groups(case: Case) -> Array:
     x, groups = case.tensors["input"].array, case.arguments.get("num_groups") or case.arguments["group"]
     return x.reshape(len(x) * groups, math.prod(x.shape[1:]) // groups)
+
+
+def group_traits(case: Case) -> dict[str, Any]:
+    return {"shift": _shift(case, _groups(case))}
 
 
 BY_GROUP = standardized(_groups)

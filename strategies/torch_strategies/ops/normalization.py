@@ -24,6 +24,7 @@ from ._normalization import (
     before_normalized,
     by_channel,
     channel_norm,
+    group_traits,
     grouped_inputs,
     local_inputs,
     local_response_norm,
@@ -212,6 +213,7 @@ op(
         x, weight, bias, num_groups, eps
     )[0],
     accuracy=BY_GROUP,
+    traits=group_traits,
     batch=lambda case: (
         Batch({"input": 0}) if math.prod(case.args["input"].shape[1:]) > case.arguments["num_groups"] else None
     ),
@@ -223,6 +225,7 @@ op(
     _native_group_norm_inputs,
     reference=lambda x, weight, bias, n, c, size, groups, eps: _native_group_norm(x, weight, bias, groups, eps),
     accuracy=BY_GROUP,
+    traits=group_traits,
     refusals={r"Expected (X|dY)\.is_contiguous": "it checks that its input is contiguous, as group_norm makes it"}
     | _EMPTY_GROUPS,
 )
