@@ -36,7 +36,7 @@ def _cell_state(draw: Draw, kind: str, inputs: int, hidden: int, bias: Any, proj
 
 
 def _initial(draw: Draw, kind: str, shape: tuple[int, ...], hidden: int, projected: int = 0) -> Any:
-    if not draw.flag(0.6):
+    if not draw.flag(0.8):
         return OMIT
     h = draw.tensor((*shape, projected or hidden), calm=draw.flag())
     return (h, draw.tensor((*shape, hidden), calm=draw.flag())) if kind == "LSTM" else h
