@@ -11,7 +11,7 @@ from ..accuracy import ACCUMULATING, Accuracy
 from ..case import OMIT, Case, TensorSpec, args
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import Array
+from ..dtype import Array, float16
 from ..entry import Batch, Generator, leading
 from ..signature import Signature
 from ..value import Recipe
@@ -25,6 +25,11 @@ COMPOSED = ACCUMULATING.but(stepwise=True)
 def _chained(case: Case) -> Accuracy:
     """A product of any number of operands, taken two at a time."""
     return COMPOSED.but(degree=max(len(case.tensors), 2))
+
+
+def _multiplied_then_summed(case: Case) -> Accuracy:
+    """A dot product may be composed of mul and sum, and in float16 a product then overflows long before float32 does."""
+    return COMPOSED if case.dtype is float16 else ACCUMULATING
 
 
 def _in_any_order(product: Any, operands: Sequence[Array]) -> Any:
@@ -149,9 +154,20 @@ op(
     batch=leading("input"),
 )
 op("torch.kron", _kron, reference=np.kron, accuracy=ONE_PRODUCT, operands=("input", "other"))
-op("torch.inner", _inner, reference=np.inner)
-op("torch.linalg.vecdot", _vecdot, reference=lambda x, y, dim=-1: (x.conj() * y).sum(dim))
-op("torch.trace", "(m, n)", reference=np.trace, accuracy=ACCUMULATING.but(degree=1))
+op("torch.inner", _inner, reference=np.inner, accuracy=_multiplied_then_summed)
+op(
+    "torch.linalg.vecdot",
+    _vecdot,
+    reference=lambda x, y, dim=-1: (x.conj() * y).sum(dim),
+    accuracy=_multiplied_then_summed,
+)
+op(
+    "torch.trace",
+    "(m, n)",
+    reference=np.trace,
+    accuracy=ACCUMULATING.but(degree=1),
+    traits=lambda case: {"extra_rows": np.subtract(*case.tensors["input"].shape)},
+)
 
 
 def _cross(draw: Draw) -> Case:
@@ -238,7 +254,12 @@ def _einsum_reference(equation: str, *operands: Array) -> Any:
     return _in_any_order(np.einsum(equation, *wide), operands)
 
 
-op("torch.tensordot", _tensordot, reference=lambda a, b, dims=2: np.tensordot(a, b, dims))
+op(
+    "torch.tensordot",
+    _tensordot,
+    reference=lambda a, b, dims=2: np.tensordot(a, b, dims),
+    accuracy=_multiplied_then_summed,
+)
 op(
     "torch.linalg.multi_dot",
     lambda draw: args(tensors=_chain(draw, vector_ends=True)),
