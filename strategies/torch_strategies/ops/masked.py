@@ -24,6 +24,7 @@ from ._reduction import (
     Reference,
     axes,
     converted,
+    has_constant_row,
     input_dtype,
     log_sum_exp,
     lower_median,
@@ -124,6 +125,17 @@ def _from_rounded_mean(power: int, case: Case) -> Accuracy:
     return ACCUMULATING.but(floor=float(largest**power) * x.dtype.eps ** (power - 1))
 
 
+def _rows_and_masks(case: Case) -> list[Array]:
+    x, mask = case.tensors["input"], case.tensors.get("mask")
+    kept = np.broadcast_to(mask.array if mask else True, x.shape)
+    return [rows(array, case.kwargs.get("dim"), keepdim=False) for array in (x.array, kept)]
+
+
+def _constant_row(law: str, case: Case) -> str | None:
+    constant = "grad" in case.setup and has_constant_row(*_rows_and_masks(case))
+    return "a constant row has no derivative, and the rounding of its mean picks NaN or a number" if constant else None
+
+
 def _accuracy_of_ord(case: Case) -> Accuracy:
     return norm_accuracy(case.arguments.get("ord", 2))
 
@@ -143,7 +155,14 @@ reduction("mean", mean, ANY, accuracy=SUM, options=DTYPE)
 # Like torch.var, these three are defined for floating-point and complex input.
 SPREAD: dict[str, Any] = {"options": WIDER_DTYPE, "dtypes": INEXACT, "returns": None}
 reduction("var", variance, with_correction(ANY), accuracy=partial(_from_rounded_mean, 2), **SPREAD)
-reduction("std", partial(variance, root=True), with_correction(ANY), accuracy=partial(_from_rounded_mean, 1), **SPREAD)
+reduction(
+    "std",
+    partial(variance, root=True),
+    with_correction(ANY),
+    accuracy=partial(_from_rounded_mean, 1),
+    exempt_when=_constant_row,
+    **SPREAD,
+)
 reduction(
     "logsumexp",
     lambda x, kept: log_sum_exp(np.where(kept, x, -math.inf)),
@@ -213,9 +232,7 @@ def _normalize_inputs(draw: Draw) -> Case:
 def _too_steep(law: str, case: Case) -> str | None:
     if law not in ("gradient", "second_order") or "eps" in case.kwargs:
         return None
-    x, mask = case.tensors["input"], case.tensors.get("mask")
-    kept = np.broadcast_to(mask.array if mask else True, x.shape)
-    values, kept = (rows(array, case.kwargs["dim"], keepdim=False) for array in (x.array, kept))
+    values, kept = _rows_and_masks(case)
     vanishes = (p_norm(values, case.kwargs["ord"], kept) == 0) & kept.any(-1)
     return (
         "at a norm of zero the slope 1 / eps holds for less than a finite difference's step" if vanishes.any() else None

@@ -12,7 +12,7 @@ from ..draw import Draw
 from ..dtype import FLOATS, INTEGERS, PROMOTABLE, Array, DType, float32
 from ..entry import Batch
 from ..value import Range
-from ._reduction import ORDERS, mean, norm_accuracy, p_norm, rows, variance
+from ._reduction import ORDERS, has_constant_row, mean, norm_accuracy, p_norm, rows, variance
 
 
 def _observations(draw: Draw) -> Case:
@@ -61,6 +61,17 @@ def _corrcoef_accuracy(case: Case) -> Accuracy:
     return COMPOSED.but(floor=float(offsets.max(initial=0)) * (spec.dtype.eps or float32.eps))
 
 
+def _constant_variable(law: str, case: Case) -> str | None:
+    x = np.atleast_2d(case.tensors["input"].array)
+    rounds_differently = "grad" in case.setup or law in ("layout", "vmap", "device", "compile", "batch")
+    constant = rounds_differently and has_constant_row(x, np.ones(x.shape, bool))
+    return (
+        "a constant variable has no correlation, and the rounding of its mean picks NaN or a number"
+        if constant
+        else None
+    )
+
+
 COMPOSED = ACCUMULATING.but(stepwise=True)
 MOMENTS: dict[str, Any] = {
     "operands": ["input"],
@@ -69,7 +80,14 @@ MOMENTS: dict[str, Any] = {
     "cost": 2,
 }
 op("torch.cov", _cov_inputs, reference=_cov, dtypes=PROMOTABLE, accuracy=COMPOSED, **MOMENTS)
-op("torch.corrcoef", _observations, reference=_corrcoef, accuracy=_corrcoef_accuracy, **MOMENTS)
+op(
+    "torch.corrcoef",
+    _observations,
+    reference=_corrcoef,
+    accuracy=_corrcoef_accuracy,
+    exempt_when=_constant_variable,
+    **MOMENTS,
+)
 
 
 def _nearly_equal(draw: Draw, *, broadcast: bool) -> Case:
