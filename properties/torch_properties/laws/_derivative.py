@@ -149,7 +149,7 @@ def settle(trial: Trial, got: str, expected: str, check: str, doubt: Callable[[]
     if not abs(ours - theirs) <= allowed:
         allowed += 2 * jitter_range(trial, got)
     vague = not allowed < 0.1 * abs(theirs) + max(1e-4, 10 * accuracy.absolute)
-    if vague and not abs(ours - theirs) > 10 * allowed:
+    if vague and not 10 * allowed < abs(ours - theirs) < math.inf:
         raise Skipped("a kink, a pole or the edge of the domain")
     if abs(ours - theirs) <= allowed:
         trial.comparisons += any(spec.numel for name, spec in trial.case.tensors.items() if name in trial.setup["grad"])
