@@ -142,7 +142,8 @@ def _facts(accuracy: Accuracy, *surrogates: str) -> dict[str, Any]:
 
     def accuracy_of(case: Case) -> Accuracy:
         if _mutates(case):
-            return ACCUMULATING.but(degree=3 if _options(case).get("norm_type") == 3 else 2)
+            # The norm is a result of the weight's dtype, and can overflow there.
+            return ACCUMULATING.but(stepwise=True, degree=3 if _options(case).get("norm_type") == 3 else 2)
         # The functions' references include the gradient, which sums over all indices.
         return _OVER_INDICES if "scale_grad_by_freq" in case.kwargs else accuracy
 

@@ -12,7 +12,7 @@ from ..case import OMIT, Case, TensorSpec, args
 from ..draw import Draw
 from ..dtype import Array, DType, float32
 from ..entry import Batch
-from ..layout import Shape
+from ..layout import PLAIN, Shape
 from ..value import Range
 from ._layers import largest, per_channel
 
@@ -71,7 +71,8 @@ def _groups(case: Case) -> Array:
 
 
 def group_traits(case: Case) -> dict[str, Any]:
-    return {"shift": _shift(case, _groups(case))}
+    """`permuted` holds also where only dims of length 1 moved, whose strides still choose the channels_last kernel."""
+    return {"shift": _shift(case, _groups(case)), "permuted": case.tensors["input"].layout.order != PLAIN.order}
 
 
 BY_GROUP = standardized(_groups)

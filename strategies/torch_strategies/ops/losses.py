@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ..accuracy import Accuracy
 from ..case import Case, args
 from ..catalog import leave_out
 from ..draw import Draw
 from ..dtype import INEXACT, Array
 from ..entry import Generator
 from ..value import Range
-from ._layers import softplus
+from ._layers import largest, softplus
 from ._loss import FORMULA, PROBABILITY, loss, signs, weights
 
 _MARGINS = [0.5, 2.0, 0.0, -0.5]
@@ -97,6 +98,11 @@ def _with_logits(x: Array, y: Array, weight: Any = 1, pos_weight: Any = 1) -> Ar
     return np.asarray(weight * (pos_weight * y * softplus(-x) + (1 - y) * softplus(x)))
 
 
+def _log_sum_exp_accuracy(case: Case) -> Accuracy:
+    """The documented log-sum-exp trick takes the difference of terms as large as the logit, before it is weighted."""
+    return FORMULA.but(floor=math.prod(largest(spec.array) for spec in case.tensors.values()))
+
+
 loss(
     "binary_cross_entropy",
     _pair({"within": PROBABILITY}, {"within": PROBABILITY}),
@@ -108,6 +114,7 @@ loss(
     _pair(target={"within": PROBABILITY}),
     _with_logits,
     options={"weight": _broadcast_weights, "pos_weight": _broadcast_weights},
+    accuracy=_log_sum_exp_accuracy,
 )
 
 
