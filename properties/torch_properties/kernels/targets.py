@@ -5,7 +5,7 @@ from dataclasses import replace
 from torch_strategies.capability import Capabilities
 from torch_strategies.case import Case
 from torch_strategies.draw import Draw
-from torch_strategies.dtype import float64
+from torch_strategies.dtype import float32, float64
 from torch_strategies.entry import Op
 from torch_strategies.layout import Layout
 from torch_strategies.style import Style
@@ -39,13 +39,10 @@ def _as_in_models(case: Case, op: Op) -> Case:
     """No lazy negation, which only complex arithmetic makes, and no write into an expanded tensor."""
     changed = {}
     for name, spec in case.tensors.items():
-        if (
-            op.precision
-            and spec.dtype is float64
-            and getattr(spec.values, "distribution", "") in ("offset", "overflow")
-        ):
-            # These values are at the limits of their dtype, and the limits that count are those of the arithmetic.
-            spec = changed[name] = spec.holding(replace(spec, dtype=op.precision).array)
+        # These values are at the limits of their dtype, and the limits that count are those of the judgement.
+        at_limits = ("offset", "overflow") if op.precision else ("offset",)
+        if spec.dtype is float64 and getattr(spec.values, "distribution", "") in at_limits:
+            spec = changed[name] = spec.holding(replace(spec, dtype=float32).array)
         layout = spec.layout._replace(neg=False, expanded=None if name in op.mutated(case) else spec.layout.expanded)
         if layout != spec.layout:
             changed[name] = spec.laid_out(layout)

@@ -27,6 +27,10 @@ def run_twin(trial: Trial) -> tuple[dict[str, str] | None, dict[str, str] | None
     return None if errors[0] else wide_names, None if errors[1] else own_names
 
 
+def _is_finite(trial: Trial) -> bool:
+    return all(np.isfinite(spec.array).all() for spec in trial.case.tensors.values())
+
+
 def _has_ties(trial: Trial) -> bool:
     """Whether an index, as from a sort or an argmax, may have several right values."""
     return any(spec.dtype.inexact and np.unique(spec.array).size < spec.numel for spec in trial.case.tensors.values())
@@ -52,6 +56,8 @@ def agree_with_twin(
         np.isfinite(leaf.array).all() for leaf in (*theirs, *narrow, *trial.leaves("wide" if wide else "own"))
     ):
         raise Skipped("the reference or its gradient is not finite")
+    if gradient and not any(leaf.array.size for leaf in trial.leaves("got")) and not _is_finite(trial):
+        raise Skipped("whether 0 * inf comes up for an empty result depends on where the code returns early")
     # Where the reference makes NaN out of numbers it defines nothing, nor how far that NaN may spread.
     undefined = any(np.isnan(leaf.array).any() for leaf in theirs) and not any(
         np.isnan(spec.array).any() for spec in trial.case.tensors.values()
