@@ -51,16 +51,23 @@ def _transform_input(kind: str, suffix: str) -> Generator:
     return generate
 
 
+def _unless_spoilt(result: Array, x: Array, dims: Sequence[int]) -> Array:
+    """Which parts of a transform an infinity or NaN reaches depends on the algorithm, so all of it is left open."""
+    spoilt = (~np.isfinite(x)).any(tuple(dims), keepdims=True)
+    spoilt = spoilt.reshape(spoilt.shape + (1,) * (result.ndim - x.ndim))
+    return np.ma.masked_array(result, np.broadcast_to(spoilt, result.shape))
+
+
 def _transform(kind: str, suffix: str) -> Callable[..., Array]:
     def reference(x: Array, n: int | None = None, s: Any = None, dim: Any = None, norm: str | None = None) -> Array:
-        dims = _transformed(suffix, x.ndim, dim, s)
+        dims, given = _transformed(suffix, x.ndim, dim, s), x
         lengths = [None if length == -1 else length for length in s or [n] * len(dims)]
         steps = list(zip([_OTHER_DIMS[kind]] * (len(dims) - 1) + [kind], lengths, dims, strict=True))
         for name, length, axis in steps if kind in _TO_REAL else steps[::-1]:
             # NumPy does not pad an empty axis of half a spectrum.
             x = x if x.shape[axis] else np.zeros((*x.shape[:axis], 1, *x.shape[axis + 1 :]))
             x = getattr(np.fft, name)(x, length, axis, norm)
-        return x
+        return _unless_spoilt(x, given, dims)
 
     return reference
 
@@ -166,7 +173,7 @@ def _stft(
     spectrum = np.fft.fft(frames, axis=-2, norm="ortho" if normalized else None)
     if onesided or (onesided is None and frames.dtype.kind != "c"):
         spectrum = spectrum[..., : n_fft // 2 + 1, :]
-    return spectrum if return_complex else np.stack([spectrum.real, spectrum.imag], -1)
+    return spectrum if return_complex else _unless_spoilt(np.stack([spectrum.real, spectrum.imag], -1), frames, [-2])
 
 
 def _istft_input(draw: Draw) -> Case:
