@@ -211,6 +211,7 @@ def convolution_traits(case: Case) -> dict[str, Any]:
     return {
         "reads_only_padding": any(axis.outside().all() for axis in axes),
         "kernel_exceeds_input": any(axis.span > axis.size for axis in axes),
+        "one_sample": "input" in case.tensors and math.prod(options["input"].shape[: -len(kernel) - 1]) == 1,
         # The order of dims of length 1 has no layout tag, but it decides which kernel runs.
         "permuted": any(spec.layout.order for spec in case.tensors.values()),
     }
