@@ -63,7 +63,7 @@ BUGS = [
     Sought("fmod quotient overflows", "torch.fmod", "batch", "fmod-quotient-overflow"),
     Sought("remainder quotient overflows", "torch.remainder", "batch", "fmod-quotient-overflow"),
     Sought("hardtanh gradient at NaN", F + "hardtanh", "batch", "hardtanh-gradient-at-nan"),
-    Sought("hardswish gradient at NaN", F + "hardswish", "batch", "hardswish-gradient-at-nan"),
+    Sought("hardswish gradient at NaN", F + "hardswish", "batch", "hardtanh-gradient-at-nan"),
     Sought("logit gradient at NaN", "torch.logit", "batch", "logit-gradient-at-nan"),
     Sought("number / tensor overflows", "torch.Tensor.__rdiv__", "reference", "rdiv-reciprocal-overflows"),
     Sought("zeta at q = inf", "torch.special.zeta", "reference", "zeta-infinite-q"),

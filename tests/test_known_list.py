@@ -1,9 +1,11 @@
 """Each built-in entry describes its own witness."""
 
+import importlib
 from contextlib import closing
 
 import pytest
 
+from command import ROOT
 from planting import BUGS
 from torch_properties.findings.bench import Bench
 from torch_properties.findings.known import BUILT_IN, Active, read_file
@@ -31,3 +33,9 @@ def is_own_witness(bug, worker):
 @pytest.mark.parametrize("path", sorted(BUILT_IN.glob("*.toml")), ids=lambda path: path.stem)
 def test_a_witness_that_fails_is_matched(path, worker):
     assert not [bug.id for bug in read_file(path) if not is_own_witness(bug, worker)]
+
+
+def test_the_recall_benchmark_names_entries_that_exist(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    sought = {bug.entry for bug in importlib.import_module("recall").BUGS}
+    assert len(sought) > 25 and not sought - {bug.id for bug in BUGS}

@@ -104,7 +104,7 @@ def _ordinary(recipe: Recipe, count: int, dtype: DType) -> Array:
     low = max(low, dtype.min, -9 if math.isinf(low) else low)
     high = min(high, dtype.max, max(low, 0) + 9 if math.isinf(high) else high)
     low, high = math.ceil(low), math.floor(high)
-    return (low + np.floor(uniform(recipe.seed, count) * (high - low + 1))).astype(dtype.holder)
+    return np.asarray(low + np.floor(uniform(recipe.seed, count) * (high - low + 1))).astype(dtype.holder)
 
 
 def _wide(recipe: Recipe, count: int, dtype: DType) -> Array:

@@ -139,8 +139,8 @@ def elementwise_op(name: str, generate: Generator, promoted: Sequence[str], **fa
             "tied": any(np.any(a.array == b.array) for a, b in combinations(tensors, 2)),
         }
 
-    facts = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "traits": traits} | facts
-    return op(name, generate, elementwise=True, **facts)
+    usual: dict[str, Any] = {"accuracy": ELEMENTWISE, "result": same, "operands": promoted, "traits": traits}
+    return op(name, generate, elementwise=True, **usual | facts)
 
 
 def elementwise(

@@ -19,7 +19,7 @@ from ._factory import as_asked, new, promised
 def _steepness(case: Case) -> int:
     """By how much a window magnifies the rounding of a position: by its angles, beta, or length over width."""
     if "kaiser" in case.op:
-        return 8 + math.ceil(case.arguments.get("beta", 12))
+        return 8 + math.ceil(float(case.arguments.get("beta", 12)))
     width = case.kwargs.get("std", case.kwargs.get("tau", 1))
     return 8 + math.ceil(case.args["M"] / width) if case.op.endswith(("gaussian", "exponential")) else 8
 
