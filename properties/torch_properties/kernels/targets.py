@@ -86,7 +86,7 @@ def _fitted(law: Law, op: Op, claims: Claims) -> Law:
             return replace(chosen, odd_layouts=(1.0,), ranks=(1, 2, 2, 3, 3, 4))
         return replace(chosen, palettes=(*chosen.palettes, _STEEP)) if law.name == "gradient" and op.twin else chosen
 
-    return LocalLaw(**vars(law) | {"check": check, "prepare": prepare, "style": style})
+    return LocalLaw(**vars(replace(law, check=check, prepare=prepare, style=style)))
 
 
 def _unclaimed(law: Law, op: Op, has: Capabilities, device: str, on_cpu: bool) -> str | None:
