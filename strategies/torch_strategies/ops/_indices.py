@@ -112,7 +112,10 @@ def subscript(draw: Draw, shape: Shape, *, distinct: bool = False) -> Any:
 def subscript_traits(case: Case) -> dict[str, int]:
     index = case.args["index"]
     items = index if isinstance(index, tuple) else [index]
-    return {"index_tensors": sum(item is True or isinstance(item, TensorSpec | list) for item in items)}
+    tensors = [place for place, item in enumerate(items) if item is True or isinstance(item, TensorSpec | list)]
+    before = items[: max(tensors, default=0)]
+    sliced = any(item is None or item is ... or isinstance(item, slice) for item in before)
+    return {"index_tensors": len(tensors), "tensor_after_slice": sliced}
 
 
 def values_of(index: Any) -> Any:

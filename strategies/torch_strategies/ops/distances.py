@@ -1,5 +1,6 @@
 """Distances between vectors, and the losses built on them."""
 
+import itertools
 import math
 from typing import Any
 
@@ -154,12 +155,20 @@ def _triplet(
     return np.asarray(np.maximum(_distance(anchor, positive, **norm) - far + margin, 0))
 
 
+def _triplet_traits(case: Case) -> dict[str, bool]:
+    """Whether a distance is taken at a kink: where two vectors, shifted by eps, meet in a coordinate."""
+    eps = getattr(case.kwargs.get("distance_function"), "kwargs", case.kwargs).get("eps", 1e-6)
+    pairs = itertools.combinations((case.args[name].array for name in _TRIPLET), 2)
+    return {"zero_gap": any((a - b + eps == 0).any() for a, b in pairs)}
+
+
 loss(
     "triplet_margin_loss",
     lambda draw: _triplet_inputs(draw, draw.option(*_ORDERS)),
     _triplet,
     options=_TRIPLET_OPTIONS | {"eps": [0.0, 0.5, 1e-3]},
     accuracy=_of_order(_TRIPLET_ACCURACY),
+    traits=_triplet_traits,
     batch=_TRIPLET_ROWS,
 )
 _DISTANCES = [Built("torch.nn.PairwiseDistance", kwargs={"p": 1.0, "eps": 0.5}), Named("torch.pairwise_distance"), None]
@@ -172,5 +181,6 @@ loss(
     options=_TRIPLET_OPTIONS | {"distance_function": _DISTANCES},
     deprecated=False,
     accuracy=_TRIPLET_ACCURACY,
+    traits=_triplet_traits,
     batch=_TRIPLET_ROWS,
 )
