@@ -11,7 +11,21 @@ from ..accuracy import ELEMENTWISE
 from ..case import Case, TensorSpec, common_dtype
 from ..catalog import op
 from ..draw import Draw
-from ..dtype import BOOL, INTEGER, PROMOTABLE, Array, DType, bool_, complex32, float16, float32, promote, scalar_dtype
+from ..dtype import (
+    BOOL,
+    INTEGER,
+    PROMOTABLE,
+    Array,
+    DType,
+    bfloat16,
+    bool_,
+    complex32,
+    complex64,
+    float16,
+    float32,
+    promote,
+    scalar_dtype,
+)
 from ..entry import Generator, Op
 from ..value import Range, Recipe, special_values
 
@@ -95,9 +109,8 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
                 own = draw.broadcastable(shape, 0.3 if len(slots) > 1 else 0) if broadcast else shape
                 drawn[name] = draw.tensor(own, dtype, within=within, typical=slot.typical)
         common = common_dtype(*(drawn[name] for name in free))
-        if common is complex32 and common not in draw.dtypes:
-            # A complex number beside a float16 tensor makes a dtype that this op lacks.
-            return Case(args={name: _without_float16(operand) for name, operand in drawn.items()})
+        if _is_half_complex(common, drawn, draw):
+            return Case(args={name: _without_halves(operand) for name, operand in drawn.items()})
         return Case(args=drawn | {name: _valid_as(common, drawn[name], slots[name]) for name in free})
 
     return generate
@@ -115,8 +128,20 @@ def scalar_operand(draw: Draw, dtype: DType, slot: Operand) -> Any:
     return value * 1.0 if dtype.inexact and not draw.dtype.inexact else value
 
 
-def _without_float16(operand: Any) -> Any:
-    return replace(operand, dtype=float32) if isinstance(operand, TensorSpec) and operand.dtype is float16 else operand
+def _is_half_complex(common: DType, drawn: Mapping[str, Any], draw: Draw) -> bool:
+    """Whether a complex number meets a half-precision tensor in a dtype that cannot be tested.
+
+    With float16 that is complex32, which few ops take. With bfloat16 it depends on the release.
+    """
+    if common is complex32:
+        return common not in draw.dtypes
+    tensors = [operand for operand in drawn.values() if isinstance(operand, TensorSpec)]
+    return common is complex64 and common_dtype(*([t for t in tensors if t.shape] or tensors)) is bfloat16
+
+
+def _without_halves(operand: Any) -> Any:
+    is_half = isinstance(operand, TensorSpec) and operand.dtype in (float16, bfloat16)
+    return replace(operand, dtype=float32) if is_half else operand
 
 
 def _valid_as(common: DType, operand: Any, slot: Operand) -> Any:
@@ -136,6 +161,8 @@ def elementwise_op(name: str, generate: Generator, promoted: Sequence[str], **fa
         return {
             "promoted": common_dtype(*values),
             "mixed": any(spec.dtype is not common_dtype(*values) for spec in tensors),
+            "broadcasts_permuted_unit_dim": len({spec.shape for spec in tensors}) > 1
+            and any(1 in spec.shape and spec.layout.order for spec in tensors),
             "tied": any(np.any(a.array == b.array) for a, b in combinations(tensors, 2)),
         }
 
