@@ -1,8 +1,11 @@
 """One line for each kernel. Run with `pytest examples/`."""
 
 import kernels
+import pytest
 
 from torch_properties import as_tests, check
+
+pytestmark = pytest.mark.usefixtures("untimed_checks")
 
 
 def check_attention(k=kernels, **options):

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import test_kernels
 
+pytestmark = pytest.mark.usefixtures("untimed_checks")
+
 SOURCE = Path(__file__).with_name("kernels.py").read_text()
 # name: (the check, the right text, the wrong text)
 BUGS = {

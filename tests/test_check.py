@@ -18,6 +18,8 @@ import torch_strategies as ts
 from command import ENVIRONMENT
 from torch_properties import check
 
+pytestmark = pytest.mark.usefixtures("untimed_checks")
+
 QUICK = {"properties": "reference", "dtypes": torch.float32}
 
 

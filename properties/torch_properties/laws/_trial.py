@@ -6,6 +6,7 @@ from typing import Any
 from packaging.version import Version
 
 from torch_strategies.case import Case, TensorSpec
+from torch_strategies.dtype import DTYPES
 from torch_strategies.entry import Op
 from torch_strategies.source import call_source, module_source, observed_source
 from torch_strategies.style import GRAIN
@@ -107,7 +108,11 @@ class Trial:
         return observed_source(self.op.observe, case or self.case, result, rename, device or self.device)
 
     def leaves(self, expression: str) -> list[Leaf]:
-        return leaves(self.value(expression))
+        found = leaves(self.value(expression))
+        for leaf in found:
+            if leaf.is_tensor and (name := str(leaf.value.dtype).removeprefix("torch.")) not in DTYPES:
+                raise Skipped(f"a result has the dtype {name}, which the suite cannot read")
+        return found
 
     def do(self, source: str, *writes: str, check: str = "setting up", refusable: bool = False) -> None:
         """Run statements that change the variables in `writes`."""
