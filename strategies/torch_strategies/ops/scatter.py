@@ -251,6 +251,8 @@ moving(
     _assigned,
     lambda x, index, value: _written(x, subscripted(numbered(x.shape), index), value),
     mutates=["input"],
+    # The call itself gives None, which vmap would refuse to return.
+    observe="()",
     traits=subscript_traits,
 )
 
