@@ -67,6 +67,17 @@ def _near_mean(mean: str) -> str:
     return f"(lambda near, x, m: near(x, m) and near(x.sum(), m.sum()))({near}, r.double(), {mean})"
 
 
+def _within_nine_deviations(mean: str, std: str) -> str:
+    """Every normal draw keeps to this, which holds each element to its parameters and not only the bulk."""
+    reach = f"9 * {std} + 4 * torch.finfo(r.dtype).eps * (abs({mean}) + 9 * {std}) + torch.finfo(r.dtype).tiny"
+    return f"not (({_SAMPLE} - {mean}).abs() > {reach})[{_SAMPLE}.isfinite()].any()"
+
+
+def _narrow_normal(draw: Draw) -> dict[str, Any]:
+    """Parameters under which a standard draw, or one that is only scaled or only shifted, is far out."""
+    return {"mean": draw.choice([100.0, -30.0, 1000, 0.5]), "std": draw.choice([0.01, 1e-4, 2.0])}
+
+
 def _sampler(name: str, inputs: Generator, promises: dict[str, Promise], **facts: Any) -> None:
     op(
         name,
@@ -88,7 +99,8 @@ def _standard_normal(default: Default) -> dict[str, Promise]:
         # A complex draw has variance 1 in all, so half of it in each part.
         return _Z(share) / math.sqrt(1 + (dtype_of(case, default).kind == COMPLEX))
 
-    return {"support": "r.isfinite().all()", "distribution": _of_scalars(quantile, default)}
+    support = f"r.isfinite().all() and {_within_nine_deviations('0', '1')}"
+    return {"support": support, "distribution": _of_scalars(quantile, default)}
 
 
 def _unit_uniform(default: Default) -> dict[str, Promise]:
@@ -222,9 +234,10 @@ _filling(
 )
 _filling(
     "normal_",
-    _location_and_scale("mean", "std"),
+    lambda draw: _narrow_normal(draw) if draw.flag(0.4) else _location_and_scale("mean", "std")(draw),
     FLOATS,
     support="r.isfinite().all()",
+    reach=lambda case: _within_nine_deviations(literal(case.args.get("mean", 0)), literal(case.args.get("std", 1))),
     distribution=_of_scalars(_normal_quantile, input_dtype),
 )
 _filling(
@@ -330,6 +343,10 @@ def _normal(draw: Draw) -> Case:
     mean = draw.tensor(shape) if form in ("both", "mean") else draw.scalar(calm=True)
     spread = Range(0, math.inf)
     std = draw.tensor(shape, within=spread) if form in ("both", "std") else draw.scalar(within=spread, calm=True)
+    if draw.flag(0.5):
+        narrow = _narrow_normal(draw)
+        mean = mean if isinstance(mean, TensorSpec) else narrow["mean"]
+        std = std if isinstance(std, TensorSpec) else narrow["std"]
     if form == "neither":
         return new(lambda draw: args(mean=mean, std=std, size=shape), grad=False)(draw)
     # A sample is documented as a draw, and not as a function of its parameters.
@@ -357,6 +374,7 @@ _sampler(
         "shape": lambda case: f"r.shape == {next((s.shape for s in case.tensors.values()), case.args.get('size'))}",
         "dtype": lambda case: f"r.dtype == {dtype_of(case, _normal_dtype)}",
         "support": lambda case: f"(r.isfinite() | ~{_normal_source(case, 0.5)[1]}.isfinite()).all()",
+        "reach": lambda case: _within_nine_deviations(_wide(case, "mean"), _wide(case, "std")),
         "distribution": _quantiles(_normal_source, _normal_dtype),
     },
     dtypes=FLOATS,
