@@ -114,6 +114,13 @@ def magnitude(draw: Draw) -> float:
     return 1.0 if draw.calm else draw.choice([1.0, 1e3, 1e-3, 1e7, 1e-7])
 
 
+def uneven(draw: Draw, a: Array) -> Array:
+    """Sometimes the matrices of a batch differ by decades, so that a scale or cutoff taken from all of them shows."""
+    if draw.calm or a.ndim < 3 or not draw.flag(0.4):
+        return a
+    return np.asarray(a * 10 ** (3 * np.tanh(draw.normal((*a.shape[:-2], 1, 1)).real)))
+
+
 def matrix(draw: Draw, values: Array, *, scalable: bool = True, **flags: Any) -> TensorSpec:
     """A literal in any layout. Only a batch dim can be expanded, since that keeps each matrix as it is."""
     layout = draw.layout()

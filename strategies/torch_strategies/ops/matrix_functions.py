@@ -15,6 +15,7 @@ from ._matrices import (
     ANY_RANK,
     INVERTIBLE,
     LONGEST_SPECTRAL_SIDE,
+    adjoint,
     at_a_kink,
     general,
     linalg,
@@ -23,6 +24,7 @@ from ._matrices import (
     matrix_shape,
     singular_values,
     spectrum_traits,
+    uneven,
 )
 from ._reduction import SUM, WIDER_DTYPE, norm_accuracy, over_rows, p_norm, reduced_input, unreduced
 
@@ -38,7 +40,7 @@ def _logarithm_inputs(draw: Draw) -> Case:
     a = general(draw, matrix_shape(draw, square=True), (*INVERTIBLE, "zero column")) * magnitude(draw)
     if draw.dtype.kind != COMPLEX and not draw.flag(0.2):
         a[..., :1, :] *= np.where(np.linalg.slogdet(a)[0] < 0, -1, 1)[..., None, None]
-    return args(A=matrix(draw, a, constant=not a.any(-2).all()))
+    return args(A=matrix(draw, uneven(draw, a), constant=not a.any(-2).all()))
 
 
 def _logdet(a: Array) -> Any:
@@ -85,6 +87,10 @@ def _exponent_inputs(draw: Draw) -> Case:
     """The algorithm is chosen for each matrix by its norm, so norms span many decades, also within a batch."""
     shape = matrix_shape(draw, square=True, high=LONGEST_SPECTRAL_SIDE)
     a = general(draw, shape, ANY_RANK)
+    if draw.flag(0.3):
+        # Generators of rotations can be large enough to need many squarings, and still have results of order one.
+        sizes = 40 ** np.tanh(2 * draw.normal((*shape[:-2], 1, 1)).real)
+        return args(A=matrix(draw, (a - adjoint(a)) / 2 * sizes))
     a = np.triu(a, 1) if draw.flag(0.1) else a
     spread = np.exp(draw.normal((*shape[:-2], 1, 1)).real.clip(None, 0) * draw.choice([0, 0, 3]))
     return args(A=matrix(draw, a * spread * draw.choice([1, 0.3, 0.1, 0.03, 1e-2, 1e-4, 1e-8, 0, 2, 4])))
@@ -215,7 +221,7 @@ op("torch.linalg.norm", _norm_inputs, reference=_norm, batch=unreduced, finite_o
 def _condition_inputs(draw: Draw) -> Case:
     order = draw.option(*MATRIX_ORDERS)
     shape = matrix_shape(draw, square=order not in (OMIT, 2, -2), low=1, high=LONGEST_SPECTRAL_SIDE)
-    return args(A=matrix(draw, general(draw, shape) * magnitude(draw))).options(p=order)
+    return args(A=matrix(draw, uneven(draw, general(draw, shape) * magnitude(draw)))).options(p=order)
 
 
 linalg(

@@ -31,6 +31,7 @@ from ._matrices import (
     solved,
     stacked,
     system,
+    uneven,
     with_dominant_diagonal,
 )
 
@@ -216,7 +217,7 @@ def _tolerance(draw: Draw, batch: Shape, scale: float = 1.0) -> Any:
 def _truncated(draw: Draw) -> Case:
     symmetric, scale = draw.flag(0.3), magnitude(draw)
     shape = matrix_shape(draw, square=symmetric, high=LONGEST_SPECTRAL_SIDE)
-    a = (hermitian if symmetric else general)(draw, shape, ANY_RANK) * scale
+    a = uneven(draw, (hermitian if symmetric else general)(draw, shape, ANY_RANK) * scale)
     atol, rtol = (draw.maybe(_tolerance(draw, shape[:-2], size), 0.35) for size in (scale, 1.0))
     # The default cutoff is so low that any step changes the rank, so there is no derivative.
     jumps = atol is OMIT and rtol is OMIT and is_deficient(a)
@@ -225,7 +226,7 @@ def _truncated(draw: Draw) -> Case:
 
 
 def _with_rcond(draw: Draw) -> Case:
-    a = general(draw, matrix_shape(draw, high=LONGEST_SPECTRAL_SIDE), ANY_RANK) * magnitude(draw)
+    a = uneven(draw, general(draw, matrix_shape(draw, high=LONGEST_SPECTRAL_SIDE), ANY_RANK) * magnitude(draw))
     # The default of 1e-15 is below the rounding error of a singular value that should be zero.
     rcond = draw.choice([1e-4, 0.05, 0.6]) if is_deficient(a) or draw.flag() else OMIT
     return args(A=matrix(draw, a)).options(rcond=rcond)
