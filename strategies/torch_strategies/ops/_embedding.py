@@ -9,6 +9,7 @@ from ..case import OMIT, Case, TensorSpec, args
 from ..draw import Draw
 from ..dtype import FLOAT, Array, int32, int64
 from ..entry import Batch, leading
+from ._layers import largest
 
 _DERIVATIVE_LAWS = ("gradient", "forward_ad", "second_order")
 _OVER_INDICES = ACCUMULATING.but(terms=lambda case: case.tensors["input"].numel)
@@ -131,6 +132,17 @@ def _traits(case: Case) -> dict[str, Any]:
     return {"bags": offsets.numel - with_end, "indices_past_last_offset": bool(short)}
 
 
+def _renormed_accuracy(case: Case, summed: bool) -> Accuracy:
+    """The norm is a result of the weight's dtype, and can overflow there.
+
+    A shortened row is rounded before it is summed, and no rounding of the inputs changes its length.
+    """
+    options, scales = _options(case), case.tensors.get("per_sample_weights")
+    term = min(options["max_norm"], largest(case.tensors["weight"].array)) * (largest(scales.array) if scales else 1)
+    base = _OVER_INDICES.but(floor=term) if summed else ACCUMULATING
+    return base.but(stepwise=True, degree=3 if options.get("norm_type") == 3 else 2)
+
+
 def _facts(accuracy: Accuracy, *surrogates: str) -> dict[str, Any]:
     def exempt_when(law: str, case: Case) -> str | None:
         if law == "batch" and "scale_grad_by_freq" in _options(case):
@@ -142,8 +154,7 @@ def _facts(accuracy: Accuracy, *surrogates: str) -> dict[str, Any]:
 
     def accuracy_of(case: Case) -> Accuracy:
         if _mutates(case):
-            # The norm is a result of the weight's dtype, and can overflow there.
-            return ACCUMULATING.but(stepwise=True, degree=3 if _options(case).get("norm_type") == 3 else 2)
+            return _renormed_accuracy(case, summed=accuracy.accumulates)
         # The functions' references include the gradient, which sums over all indices.
         return _OVER_INDICES if "scale_grad_by_freq" in case.kwargs else accuracy
 
