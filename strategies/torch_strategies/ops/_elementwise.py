@@ -1,5 +1,6 @@
 """What elementwise ops share: broadcasting, mixed dtypes, Python scalars and sweeps of special values."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..accuracy import ELEMENTWISE
-from ..case import Case, TensorSpec, common_dtype
+from ..case import Case, TensorSpec, args, common_dtype
 from ..catalog import op
 from ..draw import Draw
 from ..dtype import (
@@ -23,15 +24,18 @@ from ..dtype import (
     complex64,
     float16,
     float32,
+    int64,
     promote,
     scalar_dtype,
 )
 from ..entry import Generator, Op
-from ..value import Range, Recipe, special_values
+from ..value import NONZERO, Range, Recipe, special_values, uniform
 
 Bounds = Range | Callable[[DType], Range | None] | None
 UNIT, POSITIVE = Range(-1, 1), Range(0)
 _BEYOND_FLOAT16 = (1e5, 1e-8, -3e6, 1e-6)
+# Integers that change if they pass through a double.
+_BEYOND_FLOAT64 = (2**53 + 1, -(2**53) - 1, 2**62 + 3, -(10**18) - 7)
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ def sigmoid(x: Array) -> Array:
     return np.asarray(np.where(x.real > 0, 1 / (1 + np.exp(-x)), np.exp(x) / (1 + np.exp(x))))
 
 
-def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: bool = True) -> Generator:
+def operands(slots: Mapping[str, Operand], *, mixed: bool = True) -> Generator:
     """Operands that broadcast against each other. `mixed` lets their dtypes differ."""
 
     def generate(draw: Draw) -> Case:
@@ -99,14 +103,14 @@ def operands(slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: boo
                 dtype = dtype if promote(promoted, dtype) in draw.dtypes else draw.dtype
                 promoted = promote(promoted, dtype)
             within = slot.bounds(dtype)
-            if sweep and not (single and broadcast):
+            if sweep and not single:
                 drawn[name] = TensorSpec(shape, dtype, Recipe("sweep", place, slot.typical), draw.layout(dtype), within)
             elif slot.scalar and (len(slots) == 1 or name != main) and draw.flag(0.45, "operand"):
                 drawn[name] = scalar_operand(draw, dtype, slot)
-            elif single and broadcast:
+            elif single:
                 drawn[name] = draw.tensor((), dtype, within=within, typical=slot.typical)
             else:
-                own = draw.broadcastable(shape, 0.3 if len(slots) > 1 else 0) if broadcast else shape
+                own = draw.broadcastable(shape, 0.3 if len(slots) > 1 else 0)
                 drawn[name] = draw.tensor(own, dtype, within=within, typical=slot.typical)
         common = common_dtype(*(drawn[name] for name in free))
         if _is_half_complex(common, drawn, draw):
@@ -123,6 +127,9 @@ def scalar_operand(draw: Draw, dtype: DType, slot: Operand) -> Any:
     if dtype is float16 and not slot.must_fit and draw.style != draw.style.calm and draw.flag(0.5, "scalar"):
         # The exception: float16 kernels compute in float32, and loss scales and epsilons are out of float16's range.
         return draw.choice(_BEYOND_FLOAT16)
+    unbounded = slot.bounds(dtype) in (None, NONZERO) and not slot.must_fit
+    if dtype is int64 and unbounded and draw.style != draw.style.calm and draw.flag(0.4, "scalar"):
+        return draw.choice(_BEYOND_FLOAT64)
     value = draw.scalar(dtype, within=slot.bounds(dtype) or (slot.typical if draw.calm else None))
     # An int in place of a float would leave an integer op, whose bounds are others.
     return value * 1.0 if dtype.inexact and not draw.dtype.inexact else value
@@ -152,6 +159,27 @@ def _valid_as(common: DType, operand: Any, slot: Operand) -> Any:
     return operand if within is None or within.holds(common.round(operand.array)) else operand.holding(1)
 
 
+def _with_common_factors(generate: Generator) -> Generator:
+    """Sometimes, integers that are small multiples of one large factor. Independent ones almost never are."""
+
+    def related(draw: Draw) -> Case:
+        if draw.dtype.kind != INTEGER or not draw.flag(0.25, "factor"):
+            return generate(draw)
+        shape, reach = draw.shape(), 3 if draw.dtype.bits == 8 else 9
+        count, signed = math.prod(shape), draw.dtype.min < 0
+        # The least common multiple fits the dtype too.
+        factors = ((draw.dtype.max // reach**2) ** np.sqrt(uniform(draw.seed(), count))).astype(np.int64)
+        multipliers = [m for m in range(-reach * signed, reach + 1) if m]
+
+        def multiples() -> TensorSpec:
+            chosen = np.take(multipliers, (uniform(draw.seed(), count) * len(multipliers)).astype(np.intp))
+            return draw.literal((chosen * factors).reshape(shape))
+
+        return args(input=multiples(), other=multiples())
+
+    return related
+
+
 def elementwise_op(name: str, generate: Generator, promoted: Sequence[str], **facts: Any) -> Op:
     """An elementwise op with a generator of its own. `promoted` names the operands that promote together."""
 
@@ -171,10 +199,12 @@ def elementwise_op(name: str, generate: Generator, promoted: Sequence[str], **fa
 
 
 def elementwise(
-    name: str, slots: Mapping[str, Operand], *, mixed: bool = True, broadcast: bool = True, **facts: Any
+    name: str, slots: Mapping[str, Operand], *, mixed: bool = True, divides: bool = False, **facts: Any
 ) -> Op:
+    """`divides` if the result depends on the factors that two integer operands share."""
     promoted = [key for key, slot in slots.items() if slot.dtype is None]
-    return elementwise_op(name, operands(slots, mixed=mixed, broadcast=broadcast), promoted, **facts)
+    generate = operands(slots, mixed=mixed)
+    return elementwise_op(name, _with_common_factors(generate) if divides else generate, promoted, **facts)
 
 
 def unary(name: str, reference: Any, *, within: Bounds = None, typical: Range | None = None, **facts: Any) -> Op:

@@ -94,7 +94,9 @@ def _next_after(a: Array, b: Array, *, precision: DType) -> Array:
 
 
 def _is_close(a: Array, b: Array, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:
-    return np.asarray(np.isclose(a + 0.0, b + 0.0, rtol, atol, equal_nan))
+    # Integers arrive rounded to float32, so large ones that look equal may differ by more than atol.
+    unsure = (a == b) & (abs(a) >= 2**24) & np.isfinite(a) & (rtol == 0)
+    return np.ma.masked_array(np.isclose(a + 0.0, b + 0.0, rtol, atol, equal_nan), unsure)
 
 
 def _ldexp_inputs(draw: Draw) -> Case:
@@ -160,9 +162,9 @@ binary(
     operator="{} / {}",
 )
 binary("torch.true_divide", np.divide, TENSOR_OR_SCALAR, int_to_float=True)
-binary("torch.floor_divide", np.floor_divide, TENSOR_OR_SCALAR, DIVISOR, operator="{} // {}")
-binary("torch.fmod", np.fmod, right=DIVISOR, accuracy=EXACT)
-binary("torch.remainder", np.remainder, TENSOR_OR_SCALAR, DIVISOR, operator="{} % {}")
+binary("torch.floor_divide", np.floor_divide, TENSOR_OR_SCALAR, DIVISOR, divides=True, operator="{} // {}")
+binary("torch.fmod", np.fmod, right=DIVISOR, divides=True, accuracy=EXACT)
+binary("torch.remainder", np.remainder, TENSOR_OR_SCALAR, DIVISOR, divides=True, operator="{} % {}")
 binary("torch.pow", _power, BASE, EXPONENT, dtypes=NOT_BOOL, operator="{} ** {}")
 binary(
     "torch.float_power",
@@ -233,10 +235,10 @@ binary("torch.bitwise_left_shift", np.left_shift, TENSOR_OR_SCALAR, _COUNT, dtyp
 binary("torch.bitwise_right_shift", np.right_shift, TENSOR_OR_SCALAR, _COUNT, dtypes=INTEGERS, operator="{} >> {}")
 binary("torch.Tensor.__rlshift__", lambda a, b: b << a, Operand(within=_COUNT.within), dtypes=INTEGERS)
 binary("torch.Tensor.__rrshift__", lambda a, b: b >> a, Operand(within=_COUNT.within), dtypes=INTEGERS)
-binary("torch.gcd", np.gcd, right=TENSOR)
+binary("torch.gcd", np.gcd, right=TENSOR, divides=True)
 # The multiple has to fit the dtype.
 _FACTOR = Operand(within=lambda dtype: Range(-(dtype.max**0.5), dtype.max**0.5))
-binary("torch.lcm", np.lcm, _FACTOR, _FACTOR)
+binary("torch.lcm", np.lcm, _FACTOR, _FACTOR, divides=True)
 
 binary("torch.Tensor.__radd__", np.add)
 binary("torch.Tensor.__rsub__", lambda a, b: b - a, dtypes=NOT_BOOL)
