@@ -75,8 +75,13 @@ class Tolerance:
         if (self.has_float16 or self.dtype.real is float16) and (self.accuracy.stepwise or self.gradient):
             lost = ~np.isfinite(got) | ~np.isfinite(expected) | (got == 0) | (expected == 0)
             excused = excused | (lost & self._leaves_range(float16, degree))
+            # A subnormal on the way loses digits. Only an element that stands alone can be excused for that.
+            excused = excused | (self.gradient and self.pointwise and self._leaves_range(float16, degree))
             # The derivative can overflow before a small incoming gradient scales it down.
             excused = excused | (self.gradient & np.isinf(got) & (np.abs(expected) > HEADROOM))
+        if self.gradient:
+            # Where there is no finite derivative, the autograd notes promise no particular value.
+            excused = excused | (~np.isfinite(got) & ~np.isfinite(expected))
         if complex_:
             # At the edge of the range, whether the a * c - b * d of a product overflows depends on how it is fused.
             edge = (

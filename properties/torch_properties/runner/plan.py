@@ -76,7 +76,10 @@ class Plan:
         )
 
     def worker(self) -> Runs:
-        return InProcess(self.preload) if self.in_process else Worker(self.preload, MEMORY_LIMIT << 10 * self.huge)
+        if self.in_process:
+            return InProcess(self.preload)
+        # Under a budget, imports would take the whole share of the test that happens to need them first.
+        return Worker(self.preload, MEMORY_LIMIT << 10 * self.huge, warm=bool(self.budget) or not self.ops)
 
     def bugs(self) -> list[Bug]:
         return [] if self.no_known else load(map(Path, self.known))

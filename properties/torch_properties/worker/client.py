@@ -147,9 +147,12 @@ class Remote(ABC):
 
 
 class Worker(Remote):
-    """A fork server, started at once, and the worker that it has forked."""
+    """A fork server, started at once, and the worker that it has forked.
 
-    def __init__(self, preload: Sequence[str] = (), memory: int = MEMORY_LIMIT) -> None:
+    Unless it is `warm`, the server puts off torch's lazy imports, so that a run that needs one worker starts quickly.
+    """
+
+    def __init__(self, preload: Sequence[str] = (), memory: int = MEMORY_LIMIT, *, warm: bool = False) -> None:
         super().__init__(preload, memory)
         self._control, theirs = socket.socketpair()
         # The server must find the same modules as this process, however they came to be on its path.
@@ -157,7 +160,7 @@ class Worker(Remote):
         with theirs:
             descriptors = (theirs.fileno(), self._watched, self._shared.fileno())
             self._server = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.server", *map(str, descriptors)],
+                [sys.executable, "-P", "-m", f"{__package__}.server", *map(str, descriptors), "0" if warm else "1"],
                 pass_fds=descriptors,
                 env={**os.environ, "OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": path},
                 stdin=subprocess.DEVNULL,

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from .inside import POSITION, configure_torch, die_with_parent, serve, warm_up
 
 
-def main(control_fd: int, lifeline: int, position_fd: int) -> None:
+def main(control_fd: int, lifeline: int, position_fd: int, cold_forks: int) -> None:
     die_with_parent(lifeline)
     control, position = socket.socket(fileno=control_fd), mmap.mmap(position_fd, POSITION.size)
     gc.disable()
@@ -23,8 +23,7 @@ def main(control_fd: int, lifeline: int, position_fd: int) -> None:
         _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
         if not descriptors:
             return
-        if forks == 2:
-            # Not sooner, so that a run that needs only one worker starts quickly.
+        if forks == cold_forks:
             warm_up()
         gc.freeze()
         if (pid := os.fork()) == 0:
