@@ -21,6 +21,7 @@ from ._reduction import (
     WIDER_DTYPE,
     Dims,
     axes,
+    converted,
     input_dtype,
     log_sum_exp,
     mean,
@@ -35,13 +36,22 @@ from ._reduction import (
     unreduced,
     variance,
     with_correction,
+    without_freedom,
 )
+
+
+def _mean(x: Array, dim: Dims = None, keepdim: bool = False, dtype: DType | None = None) -> Any:
+    cast = converted(x, dtype)
+    # A half dtype= is summed in float32, so an element that the documented cast would overflow may count at its true value.
+    overflows = rows(np.isfinite(x) & ~np.isfinite(cast), dim, keepdim).any(-1)
+    return np.ma.array(mean(rows(cast, dim, keepdim)), mask=overflows)
+
 
 TAKES_DTYPE: dict[str, Any] = {"options": DTYPE, "out_sets_dtype": True, "returns": total_dtype}
 
 reduction("torch.sum", lambda x: x.sum(-1), accuracy=SUM, exempt_when=out_needs_dim, **TAKES_DTYPE)
 reduction("torch.nansum", lambda x: np.nansum(x, -1), accuracy=SUM, **TAKES_DTYPE)
-reduction("torch.mean", mean, accuracy=SUM, **TAKES_DTYPE)
+op("torch.mean", reduced_input(), reference=_mean, batch=unreduced, accuracy=SUM, **TAKES_DTYPE)
 reduction("torch.nanmean", lambda x: mean(x, x == x), accuracy=SUM, **TAKES_DTYPE)
 reduction(
     "torch.prod",
@@ -63,8 +73,8 @@ reduction(
 )
 
 
-def _out_needs_dim_with_unbiased(law: str, case: Case) -> str | None:
-    return out_needs_dim(law, case) if "unbiased" in case.kwargs else None
+def _spread_exempt(law: str, case: Case) -> str | None:
+    return (out_needs_dim(law, case) if "unbiased" in case.kwargs else None) or without_freedom(law, case)
 
 
 def _with_mean(case: Case) -> tuple[DType, DType]:
@@ -75,12 +85,13 @@ SPREAD = with_correction(reduced_input())
 REAL: dict[str, Any] = {
     "operands": ["input"],
     "result": lambda dtype: dtype.real,
-    "exempt_when": _out_needs_dim_with_unbiased,
+    "exempt_when": _spread_exempt,
 }
 reduction("torch.var", variance, SPREAD, **REAL)
 reduction("torch.std", partial(variance, root=True), SPREAD, **REAL)
-reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD, returns=_with_mean)
-reduction("torch.std_mean", lambda x, **how: (variance(x, root=True, **how), mean(x)), SPREAD, returns=_with_mean)
+PAIR: dict[str, Any] = {"returns": _with_mean, "exempt_when": without_freedom}
+reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD, **PAIR)
+reduction("torch.std_mean", lambda x, **how: (variance(x, root=True, **how), mean(x)), SPREAD, **PAIR)
 
 
 def _mostly(value: bool) -> Any:
