@@ -180,25 +180,6 @@ def variance(
     return np.ma.array(np.sqrt(result) if root else result, mask=open_)
 
 
-def rows_and_masks(case: Case) -> list[Array]:
-    x, mask = case.tensors["input"], case.tensors.get("mask")
-    kept = np.broadcast_to(mask.array if mask else True, x.shape)
-    return [rows(array, case.kwargs.get("dim"), keepdim=False) for array in (x.array, kept)]
-
-
-def without_freedom(law: str, case: Case) -> str | None:
-    """A single value equals its mean exactly, so there every path and precision does the same."""
-    if "grad" not in case.setup:
-        return None
-    counts = rows_and_masks(case)[1].sum(-1)
-    infinite = ((counts > 1) & (counts <= case.kwargs.get("correction", 1))).any()
-    return (
-        "with no degree of freedom, the rounding of the mean picks NaN or infinity as the gradient"
-        if infinite
-        else None
-    )
-
-
 def has_constant_row(x: Array, where: Array) -> bool:
     """Whether a row holds three or more equal values and no other, so that its deviations are nothing but rounding."""
     if not x.size:

@@ -36,12 +36,10 @@ from ._reduction import (
     reduced_input,
     row_traits,
     rows,
-    rows_and_masks,
     total_dtype,
     unreduced,
     variance,
     with_correction,
-    without_freedom,
 )
 
 
@@ -127,8 +125,14 @@ def _from_rounded_mean(power: int, case: Case) -> Accuracy:
     return ACCUMULATING.but(floor=float(largest**power) * x.dtype.eps ** (power - 1))
 
 
+def _rows_and_masks(case: Case) -> list[Array]:
+    x, mask = case.tensors["input"], case.tensors.get("mask")
+    kept = np.broadcast_to(mask.array if mask else True, x.shape)
+    return [rows(array, case.kwargs.get("dim"), keepdim=False) for array in (x.array, kept)]
+
+
 def _constant_row(law: str, case: Case) -> str | None:
-    constant = "grad" in case.setup and has_constant_row(*rows_and_masks(case))
+    constant = "grad" in case.setup and has_constant_row(*_rows_and_masks(case))
     return "a constant row has no derivative, and the rounding of its mean picks NaN or a number" if constant else None
 
 
@@ -150,20 +154,13 @@ reduction(
 reduction("mean", mean, ANY, accuracy=SUM, options=DTYPE)
 # Like torch.var, these three are defined for floating-point and complex input.
 SPREAD: dict[str, Any] = {"options": WIDER_DTYPE, "dtypes": INEXACT, "returns": None}
-reduction(
-    "var",
-    variance,
-    with_correction(ANY),
-    accuracy=partial(_from_rounded_mean, 2),
-    exempt_when=without_freedom,
-    **SPREAD,
-)
+reduction("var", variance, with_correction(ANY), accuracy=partial(_from_rounded_mean, 2), **SPREAD)
 reduction(
     "std",
     partial(variance, root=True),
     with_correction(ANY),
     accuracy=partial(_from_rounded_mean, 1),
-    exempt_when=lambda *test: without_freedom(*test) or _constant_row(*test),
+    exempt_when=_constant_row,
     **SPREAD,
 )
 reduction(
@@ -235,7 +232,7 @@ def _normalize_inputs(draw: Draw) -> Case:
 def _too_steep(law: str, case: Case) -> str | None:
     if law not in ("gradient", "second_order") or "eps" in case.kwargs:
         return None
-    values, kept = rows_and_masks(case)
+    values, kept = _rows_and_masks(case)
     vanishes = (p_norm(values, case.kwargs["ord"], kept) == 0) & kept.any(-1)
     return (
         "at a norm of zero the slope 1 / eps holds for less than a finite difference's step" if vanishes.any() else None

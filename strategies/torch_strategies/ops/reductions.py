@@ -36,7 +36,6 @@ from ._reduction import (
     unreduced,
     variance,
     with_correction,
-    without_freedom,
 )
 
 
@@ -73,8 +72,8 @@ reduction(
 )
 
 
-def _spread_exempt(law: str, case: Case) -> str | None:
-    return (out_needs_dim(law, case) if "unbiased" in case.kwargs else None) or without_freedom(law, case)
+def _out_needs_dim_with_unbiased(law: str, case: Case) -> str | None:
+    return out_needs_dim(law, case) if "unbiased" in case.kwargs else None
 
 
 def _with_mean(case: Case) -> tuple[DType, DType]:
@@ -85,13 +84,12 @@ SPREAD = with_correction(reduced_input())
 REAL: dict[str, Any] = {
     "operands": ["input"],
     "result": lambda dtype: dtype.real,
-    "exempt_when": _spread_exempt,
+    "exempt_when": _out_needs_dim_with_unbiased,
 }
 reduction("torch.var", variance, SPREAD, **REAL)
 reduction("torch.std", partial(variance, root=True), SPREAD, **REAL)
-PAIR: dict[str, Any] = {"returns": _with_mean, "exempt_when": without_freedom}
-reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD, **PAIR)
-reduction("torch.std_mean", lambda x, **how: (variance(x, root=True, **how), mean(x)), SPREAD, **PAIR)
+reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD, returns=_with_mean)
+reduction("torch.std_mean", lambda x, **how: (variance(x, root=True, **how), mean(x)), SPREAD, returns=_with_mean)
 
 
 def _mostly(value: bool) -> Any:
