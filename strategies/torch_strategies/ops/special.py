@@ -184,10 +184,13 @@ for _order in (0, 1):
 analytic("torch.special.spherical_bessel_j0", _with_limits(lambda x: np.where(x == 0, 1, np.sin(x) / x), 0, 0))
 
 
-def _airy(x: Array) -> Array:
+def _airy(x: Array, *, precision: DType) -> Array:
     # SciPy gives NaN far from zero, where the leading asymptotic term is closer than the input's own rounding.
     oscillation = np.sin(2 / 3 * (-x) ** 1.5 + np.pi / 4) / np.sqrt(np.pi * np.sqrt(-x))
-    return np.where((x > 200) | np.isinf(x), 0, np.where(x < -1e6, oscillation, special.airy(x)[0]))
+    result = np.where((x > 200) | np.isinf(x), 0, np.where(x < -1e6, oscillation, special.airy(x)[0]))
+    # Where an ulp of the input moves the phase by a radian, any value within the amplitude is right.
+    phase = (-x) ** 1.5
+    return np.ma.masked_array(result, (phase * precision.accumulator.eps > 1) & (phase < precision.accumulator.max))
 
 
 # Up to x = 2.09, where the asymptotic form takes over, the power series cancels by Bi(x) / Ai(x), which reaches 120.

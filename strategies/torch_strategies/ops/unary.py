@@ -45,6 +45,11 @@ def _nan_to_num(x: Array, *, precision: DType, nan: float = 0.0, posinf: Any = N
     return _by_parts(lambda part: np.nan_to_num(part, nan=nan or 0.0, posinf=top, neginf=bottom), x)
 
 
+def _angle(x: Array) -> Array:
+    """The documentation does not say whether a real -0.0 is negative. torch 2.13 gives 0 for it, and 2.16 pi."""
+    return np.angle(x) if x.dtype.kind == "c" else np.ma.masked_array(np.angle(x), (x == 0) & np.signbit(x))
+
+
 def _conjugate(x: Array) -> Array:
     return x.conj() if x.dtype.kind == "c" else x
 
@@ -82,8 +87,7 @@ analytic("torch.rad2deg", np.rad2deg)
 analytic(
     "torch.logit", _logit, typical=Range(0, 1), options={"eps": [0.25, 2.0**-7, None]}, aliases=["torch.special.logit"]
 )
-# Documented to return pi for negative reals and zero for the rest, -0.0 included.
-analytic("torch.angle", lambda x: np.angle(x if x.dtype.kind == "c" else x + 0.0), result=real)
+analytic("torch.angle", _angle, result=real)
 unary("torch.square", lambda x: x * x, result=None)
 
 unary(
