@@ -12,6 +12,7 @@ from ..catalog import op
 from ..draw import Draw
 from ..dtype import DTYPES, INEXACT, WIDE_UNSIGNED, Array, DType, bool_, int64, uint8
 from ..value import FINITE
+from ._matrices import spectrum_traits
 from ._reduction import (
     DTYPE,
     LOG_SUM,
@@ -163,6 +164,18 @@ def _norm(x: Array, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dty
     return np.linalg.svd(matrices, compute_uv=False).sum(-1)
 
 
+def _nuclear_traits(case: Case) -> dict[str, bool]:
+    if case.kwargs.get("p") != "nuc":
+        return {}
+    x = case.tensors["input"]
+    return spectrum_traits(args(A=x.holding(np.moveaxis(x.array, case.kwargs.get("dim", (0, 1)), (-2, -1)))))
+
+
+def _rank_deficient(law: str, case: Case) -> str | None:
+    at_kink = law == "second_order" and _nuclear_traits(case).get("singular")
+    return "the nuclear norm has a kink where a singular value is zero" if at_kink else None
+
+
 def _accuracy_of_p(case: Case) -> Accuracy:
     p = case.arguments.get("p", 2)
     return NORMWISE if p == "nuc" else norm_accuracy(2 if p == "fro" else p)
@@ -176,6 +189,8 @@ op(
     batch=unreduced,
     out_sets_dtype=True,
     returns=real_dtype,
+    traits=_nuclear_traits,
+    exempt_when=_rank_deficient,
 )
 
 
