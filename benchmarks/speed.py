@@ -104,14 +104,14 @@ def share_inside_torch(chosen):
 
     def timed(program, step):
         nonlocal inside
-        started = time.process_time()
+        started = time.thread_time()
         execute(program, step)
-        inside += (time.process_time() - started) * (step.spec is None)
+        inside += (time.thread_time() - started) * (step.spec is None)
 
-    Program.execute, started = timed, time.process_time()
-    Search(Bench(InProcess(), chosen)).explore(0, seconds=0.3, clock=time.process_time)
+    Program.execute, started = timed, time.thread_time()
+    Search(Bench(InProcess(), chosen)).explore(0, seconds=0.3, clock=time.thread_time)
     Program.execute = execute
-    return inside / (time.process_time() - started)
+    return inside / (time.thread_time() - started)
 
 
 def peer(family, side, law, seconds):
