@@ -1,14 +1,15 @@
 """Matrix products with a sparse operand."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..accuracy import ACCUMULATING
-from ..case import OMIT, Case, Named, args
+from ..case import OMIT, Case, args
 from ..draw import Draw
-from ..dtype import FLOATS, Array
+from ..dtype import FLOATS, Array, DType
 from ..entry import Generator
 from ._sparse import COO, CSR, SPARSE, calling, dense, sparse_op, sparse_parts, specified
 
@@ -16,8 +17,14 @@ from ._sparse import COO, CSR, SPARSE, calling, dense, sparse_op, sparse_parts, 
 PRODUCT = ACCUMULATING.but(stepwise=True)
 
 
-def _product(*layouts: Named) -> Generator:
+def _has_csr_product(dtype: DType) -> bool:
+    """Without reduce=, the CPU multiplies a CSR matrix only in single and double precision."""
+    return dtype.inexact and dtype.real.bits > 16
+
+
+def _product(takes_csr: Callable[[DType], bool] = lambda dtype: False) -> Generator:
     def generate(draw: Draw) -> Case:
+        layouts = (COO, CSR) if takes_csr(draw.dtype) else (COO,)
         rows, inner, columns = draw.size(), draw.size(), draw.size()
         return args(**sparse_parts(draw, (rows, inner), layouts), mat2=draw.tensor((inner, columns)))
 
@@ -36,8 +43,10 @@ def _times(indices: Array, values: Array, size: Any, layout: str, mat2: Array, r
 
 
 def _reduction(draw: Draw, case: Case) -> Any:
-    offered = case.args["layout"] == CSR and draw.dtype in FLOATS
-    return draw.option("sum", "mean", "amax", "amin") if offered else OMIT
+    if case.args["layout"] != CSR or draw.dtype not in FLOATS:
+        return OMIT
+    reductions = ("sum", "mean", "amax", "amin")
+    return draw.option(*reductions) if _has_csr_product(draw.dtype) else draw.choice(reductions)
 
 
 def _added(generate: Generator) -> Generator:
@@ -62,22 +71,22 @@ _TIMES: dict[str, Any] = {"reference": _times, "accuracy": PRODUCT}
 _PLUS_TIMES: dict[str, Any] = {"reference": _plus_times, "accuracy": PRODUCT, "options": _FACTORS}
 sparse_op(
     "torch.sparse.mm",
-    _product(COO, CSR),
+    _product(lambda dtype: dtype in FLOATS or _has_csr_product(dtype)),
     options={"reduce": _reduction},
     template=calling("torch.sparse.mm", SPARSE, "{mat2}"),
     **_TIMES,
 )
-sparse_op("torch.smm", _product(COO), template=calling("torch.smm", SPARSE, "{mat2}"), **_TIMES)
-sparse_op("torch.hspmm", _product(COO), template=calling("torch.hspmm", SPARSE, "{mat2}"), **_TIMES)
+sparse_op("torch.smm", _product(), template=calling("torch.smm", SPARSE, "{mat2}"), **_TIMES)
+sparse_op("torch.hspmm", _product(), template=calling("torch.hspmm", SPARSE, "{mat2}"), **_TIMES)
 sparse_op(
     "torch.sparse.addmm",
-    _added(_product(COO, CSR)),
+    _added(_product(_has_csr_product)),
     template=calling("torch.sparse.addmm", "{input}", SPARSE, "{mat2}"),
     **_PLUS_TIMES,
 )
 sparse_op(
     "torch.sspaddmm",
-    _added(_product(COO)),
+    _added(_product()),
     template=calling("torch.sspaddmm", "{input}.to_sparse()", SPARSE, "{mat2}"),
     **_PLUS_TIMES,
 )
