@@ -117,15 +117,29 @@ def _logspace(start: Any, end: Any, steps: int, base: float = 10.0, dtype: DType
     return np.ma.masked_where(~fits, _truncated(np.where(fits, points, 0), False))
 
 
+def _end_values(case: Case) -> list[complex]:
+    return [
+        complex(end.array if isinstance(end, TensorSpec) else end) for end in (case.args["start"], case.args["end"])
+    ]
+
+
+def _step_traits(case: Case) -> dict[str, bool]:
+    start, end = _end_values(case)
+    return {"subnormal_step": 0 < abs(end - start) / (case.args["steps"] - 1) < (case.dtype or float32).tiny}
+
+
 def _exponent_size(case: Case) -> int:
     """By how much the power magnifies the rounding of its exponent."""
-    ends = [end.array if isinstance(end, TensorSpec) else end for end in (case.args["start"], case.args["end"])]
-    return math.ceil(2 * max(abs(complex(end)) for end in ends) * abs(math.log(case.kwargs.get("base", 10))))
+    return math.ceil(2 * max(map(abs, _end_values(case))) * abs(math.log(case.kwargs.get("base", 10))))
 
 
 # The distance between the ends is an intermediate value, which torch's accuracy note allows to overflow.
 _spaced(
-    "torch.linspace", _ends(lambda d: Range(d.min / 4, d.max / 4) if d.inexact else Range()), _linspace, _any_complex
+    "torch.linspace",
+    _ends(lambda d: Range(d.min / 4, d.max / 4) if d.inexact else Range()),
+    _linspace,
+    _any_complex,
+    traits=_step_traits,
 )
 _spaced(
     "torch.logspace",
