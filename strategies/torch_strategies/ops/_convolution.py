@@ -130,7 +130,7 @@ def _with_bias(result: Array, bias: Array | None, rank: int) -> Array:
 def columns(x: Array, at: Array, groups: int = 1) -> Array:
     """For each group, a matrix with a column for each window, holding what lies under it in every channel."""
     rank, taps = at.ndim - 1, at.shape[-1]
-    under = np.moveaxis(gathered(x, at), -1, -rank - 1)
+    under = gathered(x, np.moveaxis(at, -1, 0))
     return under.reshape(*x.shape[: -rank - 1], groups, x.shape[-rank - 1] // groups * taps, at.size // taps)
 
 

@@ -144,12 +144,12 @@ def kernel_size(draw: Draw, axes: Sequence[Axis]) -> Any:
 
 def positions(sizes: Shape, taps: Sequence[Array]) -> Array:
     """Each dim's taps combined into flat positions in a plane, with shape (*windows, taps)."""
-    flat, inside = np.zeros((), int), np.ones((), bool)
-    rank = len(sizes)
+    flat, rank = np.zeros((), int), len(sizes)
     for dim, (size, along) in enumerate(zip(sizes, taps, strict=True)):
-        along = np.expand_dims(along, [d for d in range(2 * rank) if d % rank != dim])
-        flat, inside = flat * size + along, inside & (along >= 0) & (along < size)
-    return np.where(inside, flat, PADDING).reshape(*flat.shape[:rank], math.prod(flat.shape[rank:]))
+        # A tap outside the plane makes the whole sum negative. Taps go first, as NumPy is slow along a short last dim.
+        offsets = np.where((along >= 0) & (along < size), along * math.prod(sizes[dim + 1 :]), -(1 << 60))
+        flat = flat + np.expand_dims(offsets.T.copy(), [d for d in range(2 * rank) if d % rank != dim])
+    return np.moveaxis(np.maximum(flat, PADDING).reshape(math.prod(flat.shape[:rank]), *flat.shape[rank:]), 0, -1)
 
 
 def sliding(axes: Sequence[Axis], ceil_mode: bool = False) -> Array:
