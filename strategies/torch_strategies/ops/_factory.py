@@ -11,6 +11,7 @@ from ..layout import Shape
 
 Promise = str | Callable[[Case], str]
 Default = DType | Callable[[Case], DType]
+UNPINNED = {"pin_memory": "it needs an accelerator, and changes no value"}
 _RANKED_FORMATS = {4: "torch.channels_last", 5: "torch.channels_last_3d"}
 
 

@@ -13,6 +13,7 @@ from ..draw import Draw
 from ..dtype import PROMOTABLE, Array, DType, float32, int32, int64, promote, scalar_dtype
 from ..entry import Generator, leading
 from ._factory import (
+    UNPINNED,
     Default,
     Promise,
     as_asked,
@@ -29,7 +30,14 @@ from ._factory import (
 
 
 def _filled(name: str, inputs: Generator, values: Callable[..., Any], default: Default = float32) -> None:
-    op(name, new(inputs, default), accuracy=COPY, out_sets_dtype=True, **promised(values, **as_asked(default)))
+    op(
+        name,
+        new(inputs, default),
+        accuracy=COPY,
+        out_sets_dtype=True,
+        undrawn=UNPINNED,
+        **promised(values, **as_asked(default)),
+    )
 
 
 def _fill_value(draw: Draw) -> dict[str, Any]:
@@ -71,6 +79,7 @@ _filled(
 
 def _unfilled(name: str, inputs: Generator, default: Default = float32, **promises: Promise) -> None:
     facts = promised(None, shape=has_shape, **as_asked(default), **promises)
+    facts["undrawn"] = UNPINNED
     facts["refusals"] = {"is incompatible with 'out'": "out= has its own memory format"}
     op(name, new(inputs, default), accuracy=EXACT, observe="torch.zeros_like(r)", out_sets_dtype=True, **facts)
 
@@ -122,6 +131,12 @@ def _inferred(case: Case) -> DType:
     return scalar_dtype(values.flat[0]) if values.size else float32
 
 
+_NOT_DRAWN_FOR_DATA = UNPINNED | {
+    "requires_grad": "it only sets a flag on the result, and changes no value",
+    "layout": "new_tensor documents it, but does not accept it",
+}
+
+
 def _converted(name: str, inputs: Generator, default: Default = _inferred, **facts: Any) -> None:
     def generate(draw: Draw) -> Case:
         case = new(inputs, default, grad=False)(draw)
@@ -132,7 +147,14 @@ def _converted(name: str, inputs: Generator, default: Default = _inferred, **fac
             return np.array(positional[-1])
         return np.array(positional[-1], (dtype.widest if dtype.inexact else dtype).holder)
 
-    op(name, generate, accuracy=COPY, **promised(values, dtype=as_asked(default)["dtype"]), **facts)
+    op(
+        name,
+        generate,
+        accuracy=COPY,
+        undrawn=_NOT_DRAWN_FOR_DATA,
+        **promised(values, dtype=as_asked(default)["dtype"]),
+        **facts,
+    )
 
 
 def _of_data(draw: Draw) -> Case:

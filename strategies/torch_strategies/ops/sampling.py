@@ -15,6 +15,7 @@ from ..entry import Generator
 from ..source import literal
 from ..value import FINITE, Range
 from ._factory import (
+    UNPINNED,
     Default,
     Promise,
     as_asked,
@@ -167,6 +168,7 @@ _sampler(
         **as_asked(int64),
     },
     out_sets_dtype=True,
+    undrawn=UNPINNED,
 )
 
 

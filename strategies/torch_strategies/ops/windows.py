@@ -13,7 +13,7 @@ from ..catalog import op
 from ..draw import Draw
 from ..dtype import FLOATS, Array, float32, float64
 from ..entry import Generator
-from ._factory import as_asked, new, promised
+from ._factory import UNPINNED, as_asked, new, promised
 
 
 def _steepness(case: Case) -> int:
@@ -74,7 +74,14 @@ def _older(name: str, profile: Profile, **parameters: Sequence[float]) -> None:
     def values(length: int, periodic: bool = True, *given: float, **_: Any) -> Array:
         return _sampled(profile, length, not periodic, *given)
 
-    op(f"torch.{name}_window", new(generate), accuracy=WINDOW, dtypes=FLOATS, **promised(values, **as_asked()))
+    op(
+        f"torch.{name}_window",
+        new(generate),
+        accuracy=WINDOW,
+        dtypes=FLOATS,
+        undrawn=UNPINNED,
+        **promised(values, **as_asked()),
+    )
 
 
 _older("hann", _hann)
