@@ -32,8 +32,10 @@ def _round(x: Array, decimals: int = 0) -> Array:
     return x if x.dtype.kind != "f" else np.rint(x * scale) / scale if decimals >= 0 else np.rint(x / scale) * scale
 
 
-def _sinc(x: Array) -> Array:
-    return np.where(x == 0, 1, np.sin(np.pi * x) / (np.pi * x))
+def _sinc(x: Array, *, precision: DType) -> Array:
+    # Where rounding pi * x moves it by a radian, a complex result may have any phase.
+    any_phase = (x.dtype.kind == "c") & (abs(x.real) * precision.eps > 1)
+    return np.ma.masked_array(np.where(x == 0, 1, np.sin(np.pi * x) / (np.pi * x)), any_phase)
 
 
 def _logit(x: Array, eps: float | None = None) -> Array:
