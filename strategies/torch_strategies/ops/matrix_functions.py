@@ -194,8 +194,12 @@ def _as_matrices(case: Case) -> Case:
 
 
 def _at_a_kink(law: str, case: Case) -> str | None:
-    by_rank = law == "second_order" and case.kwargs.get("ord") in (2, -2) and _takes_matrices(case)
-    return at_a_kink(law, _as_matrices(case)) if by_rank else None
+    order = case.kwargs.get("ord")
+    if law != "second_order" or order not in SPECTRAL_ORDERS or not _takes_matrices(case):
+        return None
+    # The sum of all singular values is smooth where two meet, but not where one is zero.
+    smooth = order == "nuc" and not spectrum_traits(_as_matrices(case))["singular"]
+    return None if smooth else at_a_kink(law, _as_matrices(case))
 
 
 _NORM: dict[str, Any] = {
