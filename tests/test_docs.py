@@ -18,7 +18,7 @@ def text(name):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
-    prose = re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
     assert not [link for link in re.findall(r"\]\((?!http)([\w./-]+)", prose) if not (page.parent / link).exists()]
 
 

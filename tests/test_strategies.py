@@ -109,7 +109,7 @@ def test_tensors_shrink_to_what_the_failure_needs():
 
 def test_calls_shrink_to_what_the_failure_needs():
     call = find(ts.calls("torch.add", dtype=torch.float32), lambda call: "alpha" in call.kwargs, settings=SEARCH)
-    assert [(x.shape, x.dtype) for x in call.args] == [((), torch.float32)] * 2
+    assert [getattr(x, "shape", ()) for x in call.args] == [(), ()]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from .bench import Bench, SameFailure
 from .known import entry_text
 from .needs import Needs, find_needs
 from .reduce import reduce_case
-from .shrink import shrink
+from .shrink import NO_RECORD, shrink
 
 FORMAT = 1
 # A failure that depends on uninitialised memory may need more than one try.
@@ -177,6 +177,8 @@ def investigate(
     bench.worker.restart()
     fails = SameFailure(bench, failure)
     smallest = case
+    # Whether a refusal is an error depends on the case being the ordinary one, so then it stays.
+    record = record or (NO_RECORD if bench.ordinary and failure.kind != "error" else None)
     if not minimal and any(fails(case) for _ in range(CONFIRMATIONS)):
         smallest = reduce_case(shrink(bench.target, case, record, fails) if record else case, fails)
     finding = _confirmed(bench, smallest, failure) or (None if smallest is case else _confirmed(bench, case, failure))

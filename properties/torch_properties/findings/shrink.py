@@ -11,6 +11,8 @@ from .bench import SameFailure
 
 # Other seeds to try when smaller sizes lose the values that mattered.
 RESEEDS = 2
+# For a case that was not drawn in the test's style: any record that gives a smaller failing case improves on this.
+NO_RECORD = {"unknown": [10**6]}
 _SIZES = ("regime", "rank", "size")
 
 
