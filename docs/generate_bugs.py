@@ -23,6 +23,8 @@ from torch_properties.worker.jobs import describe_build
 ROOT = Path(__file__).resolve().parent.parent
 # A wrong value from a plain call is clearer than one that takes a transform to see.
 CLEAREST = ("reference", "batch", "layout", "out", "inplace", "scalars", "variants", "modes", "gradient", "per_sample")
+# Keeps the page small enough for a repository's web view to render.
+LONGEST_SCRIPT = 10_000
 SECTIONS = {"mismatch": "Wrong answers", "crash": "Crashes", "timeout": "Hangs", "error": "Errors on valid calls"}
 
 
@@ -66,7 +68,11 @@ def describe(entries, seen):
         yield f"With the same cause:\n\n{others}"
     yield f"Seen on {', '.join(releases) or 'none of these builds'}. {links}".strip()
     if script := next((found[e.id] for e in entries for found in seen.values() if e.id in found), None):
-        yield f"<details><summary>Script</summary>\n\n{fenced(script, 'python')}\n\n</details>"
+        too_long = (
+            f"It is long: `torch-properties run --op {first.witness.op}` writes it to `.hypothesis/findings/known`."
+        )
+        shown = fenced(script, "python") if len(script) <= LONGEST_SCRIPT else too_long
+        yield f"<details><summary>Script</summary>\n\n{shown}\n\n</details>"
 
 
 def page(results):
