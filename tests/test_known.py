@@ -54,6 +54,23 @@ def test_a_new_bug_beside_a_known_one_is_found_and_does_not_shrink_into_it(read,
     assert sorted(finding.case.tensors["input"].array.ravel().tolist()) == [0, 2.5]
 
 
+def test_a_test_that_one_bug_fills_goes_on_with_cases_beside_it(read, monkeypatch):
+    bugs = read(ENTRY.replace("input == 0", "input.ndim >= 2"))
+    plant(monkeypatch, lambda x: torch.tensor(x.ndim >= 2))
+    found = search("torch.sin", "reference", dtypes=["float32"], known=bugs, cases=40)
+    assert found.tally.wide == ["sin-of-zero"]
+    found.get_past_known_bugs(0)
+    assert not found.findings and not found.tally.wide and found.tally.informative > 0.8 * found.tally.cases
+
+
+def test_a_bug_on_every_input_stays_wide(read, monkeypatch):
+    plant(monkeypatch, lambda x: torch.tensor(True))
+    bugs = read(ENTRY.replace("input == 0", "input.ndim >= 0"))
+    found = search("torch.sin", "reference", dtypes=["float32"], known=bugs, cases=40)
+    found.get_past_known_bugs(0)
+    assert not found.findings and found.tally.wide == ["sin-of-zero"]
+
+
 def test_a_fault_in_an_op_with_a_built_in_entry_is_still_caught(monkeypatch):
     monkeypatch.setattr(
         torch, "fmod", lambda a, b, right=torch.fmod: (y := right(a, b)).masked_fill(y == 0.5, torch.nan)

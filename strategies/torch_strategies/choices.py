@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 T = TypeVar("T")
 Record = dict[str, list[int]]
+VARIED_SHARE = 0.12
 
 
 class Source(Protocol):
@@ -28,6 +29,21 @@ class SeededSource:
         index = int(self._random() * len(table))
         self.record[stream].append(index)
         return table[index]
+
+
+class VariedSource(SeededSource):
+    """Mostly the choices of an earlier record, with new values."""
+
+    def __init__(self, seed: int, like: Record) -> None:
+        super().__init__(seed)
+        self._like = like
+
+    def pick(self, table: Sequence[T], stream: str) -> T:
+        earlier, made = self._like.get(stream, ()), self.record[stream]
+        if stream == "seed" or len(made) >= len(earlier) or self._random() < VARIED_SHARE:
+            return super().pick(table, stream)
+        made.append(earlier[len(made)] % len(table))
+        return table[made[-1]]
 
 
 class ReplaySource:

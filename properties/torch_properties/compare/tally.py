@@ -4,6 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+# A known bug that absorbs this share of a test's cases leaves little of the test.
+WIDE_SHARE = 0.25
+
 
 @dataclass
 class Tally:
@@ -20,6 +23,10 @@ class Tally:
     known: Counter[str] = field(default_factory=Counter)
     traits: Counter[str] = field(default_factory=Counter)
     ratios: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def wide(self) -> list[str]:
+        return [name for name, hits in self.known.items() if hits >= WIDE_SHARE * self.cases]
 
     def add(self, other: "Tally") -> None:
         for name, value in vars(other).items():

@@ -15,8 +15,6 @@ from .plan import Plan
 
 RUNS = "runs"
 MOST_NAMED = 12
-# An entry that absorbs this share of a test's cases leaves little of the test.
-WIDE_SHARE = 0.25
 
 
 def _some(names: Iterable[str]) -> str:
@@ -38,7 +36,7 @@ class Ledger:
         self.new: list[Entry] = []
         self._witnessed: dict[str, tuple[Entry, dict[str, str]]] = {}
         self._not_reproducing: set[tuple[str, str]] = set()
-        self._wide: set[str] = set()
+        self._wide: dict[str, list[str]] = {}
         self._warnings: list[str] = []
 
     def add(self, record: dict[str, Any]) -> None:
@@ -52,11 +50,8 @@ class Ledger:
             self.store.update(elsewhere)
         self._witnessed |= {entry["script"]: (entry, files) for entry, files in record["findings"] if entry["known"]}
         self._not_reproducing.update((name, record["device"]) for name in record["not_reproducing"])
-        self._wide.update(
-            f"{name} in {record['op']} {record['property']}"
-            for name, hits in tally.known.items()
-            if hits >= WIDE_SHARE * tally.cases
-        )
+        for name in tally.wide:
+            self._wide.setdefault(name, []).append(f"{record['op']} {record['property']}")
         self._warnings += record["warnings"]
         self._file.write(json.dumps(record | {"findings": [entry["script"] for entry, _ in new]}) + "\n")
 
@@ -85,7 +80,8 @@ class Ledger:
         if total.known:
             yield f"known bugs hit: {len(total.known)}, in {total.absorbed:,} examples: {_some(total.known)}"
         if self._wide:
-            yield f"known bugs that absorb a quarter or more of a test: {', '.join(sorted(self._wide))}"
+            yield "known bugs that absorb a quarter or more of a test:"
+            yield from (f"  {name}: {', '.join(sorted(tests))}" for name, tests in sorted(self._wide.items()))
         if self._not_reproducing:
             yield f"known bugs no longer reproducing: {_some(f'{name} ({device})' for name, device in self._not_reproducing)}"
         yield from (f"warning: {warning}" for warning in self._warnings)

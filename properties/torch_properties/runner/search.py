@@ -4,7 +4,7 @@ import hashlib
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -22,6 +22,8 @@ from ..worker.jobs import UNINFORMATIVE, Outcome, draw_case, least_cases, run_ba
 
 BATCH = 1000
 MOST_FINDINGS = 5
+# How many times its usual length a test may grow to get past a known bug, by whether any case has done so yet.
+GROWTH = {False: 4, True: 20}
 # A test whose cases keep killing the worker has said what it can.
 MOST_DEATHS = {"crash": 10, "timeout": 1}
 
@@ -50,6 +52,7 @@ class Search:
     unconfirmed: list[tuple[Case, Failure]] = field(default_factory=list)
     reached: int = 0
     investigating: float = 0.0
+    _clear: list[int] = field(default_factory=list)
     _deaths: Counter[str] = field(default_factory=Counter)
     # For each way of failing, the marks that each finding so far needs.
     _seen: dict[tuple[str, str, str], list[set[str]]] = field(default_factory=dict)
@@ -76,26 +79,39 @@ class Search:
         clock: Callable[[], float] = time.monotonic,
     ) -> float:
         """Run `cases` cases, or for `seconds` by `clock`, and give the time that it took. Shrinking is not counted."""
-        bench, target = self.bench, self.bench.target
-        seed = int.from_bytes(hashlib.sha256(f"{run_seed} {target.id}".encode()).digest()[:8])
-        least, spent = least_cases(target), 0.0
+        least, spent = least_cases(self.bench.target), 0.0
         while not self._has_enough() and (self.reached < least or (self.reached < cases and spent < seconds)):
-            stop, started = math.ceil(min(self.reached + BATCH, max(cases, least))), clock()
-            try:
-                outcome = call_afresh_on_error(
-                    bench.worker, run_batch, target, seed, self.reached, stop, bench.known, seconds - spent, clock
-                )
-            except Died as died:
-                position = max(died.position, self.reached)
-                outcome = Outcome(Tally(cases=1, informative=1), [(position, death(died))], position + 1)
-            # This process's CPU clock stands still while the worker's runs.
-            spent += max(outcome.seconds, clock() - started)
-            self.tally.add(outcome.tally)
-            self.reached = outcome.reached
-            for position, failure in outcome.failures:
-                bench.recover(failure)
-                if drawn := draw_case(target, seed, position):
-                    self._handle(drawn.case, failure, None if drawn.ordinary else drawn.record, drawn.ordinary)
+            stop = math.ceil(min(self.reached + BATCH, max(cases, least)))
+            spent += self._run_until(stop, run_seed, seconds - spent, clock)
+        return spent
+
+    def get_past_known_bugs(self, run_seed: int) -> None:
+        """While one known bug absorbs much of the test, add variations on the cases that met none."""
+        usual = self.reached
+        while self.tally.wide and not self._has_enough() and self.reached < usual * GROWTH[bool(self._clear)]:
+            self._run_until(self.reached + 1 + usual // 4, run_seed, math.inf, time.monotonic, tuple(self._clear))
+
+    def _run_until(
+        self, stop: int, run_seed: int, seconds: float, clock: Callable[[], float], like: Sequence[int] = ()
+    ) -> float:
+        bench, target, started = self.bench, self.bench.target, clock()
+        seed = int.from_bytes(hashlib.sha256(f"{run_seed} {target.id}".encode()).digest()[:8])
+        try:
+            outcome = call_afresh_on_error(
+                bench.worker, run_batch, target, seed, self.reached, stop, bench.known, seconds, clock, like
+            )
+        except Died as died:
+            position = max(died.position, self.reached)
+            outcome = Outcome(Tally(cases=1, informative=1), [(position, death(died))], position + 1)
+        # This process's CPU clock stands still while the worker's runs.
+        spent = max(outcome.seconds, clock() - started)
+        self.tally.add(outcome.tally)
+        self.reached = outcome.reached
+        self._clear += outcome.clear[: BATCH - len(self._clear)]
+        for position, failure in outcome.failures:
+            bench.recover(failure)
+            if drawn := draw_case(target, seed, position, like):
+                self._handle(drawn.case, failure, None if drawn.ordinary else drawn.record, drawn.ordinary)
         return spent
 
     def _has_enough(self) -> bool:

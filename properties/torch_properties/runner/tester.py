@@ -74,6 +74,8 @@ class Tester:
         search.explore(self.plan.seed, cases, share - (time.monotonic() - started))
         if self.budget:
             self.budget.refund(search.investigating)
+        else:
+            search.get_past_known_bugs(self.plan.seed)
         news, self.witnesses.news = self.witnesses.news, {}
         problems, self.memory.problems = self.memory.problems, []
         return {

@@ -8,8 +8,9 @@ from torch_strategies.catalog import catalog
 
 from ..findings.bench import Bench
 from ..findings.finding import Finding, script_for
-from ..findings.known import Active, Bug
+from ..findings.known import FATAL, Active, Bug
 from ..laws import laws
+from ..laws._failure import Failure
 from ..laws._law import Target
 from ..worker.client import Runs
 
@@ -53,12 +54,10 @@ class Witnesses:
         ]
 
     def still_there(self, bug: Bug, device: str) -> bool:
-        if not self._worker.isolated and bug.kind in ("crash", "timeout"):
+        if not self._worker.isolated and bug.kind in FATAL:
             return True
         if (bug.id, device) not in self._reproduces:
-            target = witness_target(bug, device)
-            limit = HANG_LIMIT if bug.kind == "timeout" else None
-            failure = Bench(self._worker, target, retries=True).run(bug.witness, explain=True, seconds=limit)
+            target, failure = witness_target(bug, device), self._run(bug, device)
             preload = self._worker.preload
             self._reproduces[bug.id, device] = failure is not None
             self.news[bug.id] = (
@@ -67,3 +66,13 @@ class Witnesses:
                 else Finding(target, bug.witness, failure, script_for(failure, preload), preload, known=bug.id)
             )
         return self._reproduces[bug.id, device]
+
+    def _run(self, bug: Bug, device: str) -> Failure | None:
+        bench = Bench(self._worker, witness_target(bug, device), retries=True)
+        if bug.kind not in FATAL:
+            return bench.run(bug.witness, explain=True)
+        # What an access out of bounds does depends on the heap: it may also deadlock, or corrupt it and return.
+        self._worker.restart()
+        failure = bench.run(bug.witness, explain=True, seconds=HANG_LIMIT)
+        self._worker.restart()
+        return failure

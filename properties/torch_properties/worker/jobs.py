@@ -2,12 +2,12 @@
 
 import math
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from torch_strategies.case import Case
-from torch_strategies.choices import Record, SeededSource
+from torch_strategies.choices import Record, SeededSource, VariedSource
 from torch_strategies.codec import encode
 from torch_strategies.dtype import DType, float32, float64
 from torch_strategies.entry import Op
@@ -37,13 +37,19 @@ class Drawn(NamedTuple):
     ordinary: bool = False
 
 
-def draw_case(target: Target, seed: int, position: int) -> Drawn | None:
-    """The case at `position` of a test's sequence. The first ones are the ordinary case of each dtype."""
+def draw_case(target: Target, seed: int, position: int, like: Sequence[int] = ()) -> Drawn | None:
+    """The case at `position` of a test's sequence. The first ones are the ordinary case of each dtype.
+
+    With `like`, it is a variation on the case at one of those positions.
+    """
     ordinary = position < len(target.dtypes)
     rota = target.dtypes if ordinary else _rota(target.dtypes)
+    model = draw_case(target, seed, like[position % len(like)]) if like else None
+    dtype = (model and model.case.dtype) or rota[position % len(rota)]
     for attempt in range(ATTEMPTS):
-        source = SeededSource((seed << 40) + (position << 4) + attempt)
-        if case := target.draw(source, rota[position % len(rota)], ordinary):
+        start = (seed << 40) + (position << 4) + attempt
+        source = VariedSource(start, model.record) if model else SeededSource(start)
+        if case := target.draw(source, dtype, ordinary):
             return Drawn(case, source.record, ordinary)
     return None
 
@@ -55,12 +61,16 @@ def _rota(dtypes: list[DType]) -> list[DType]:
 
 @dataclass
 class Outcome:
-    """`failures` pairs a position with its failure. `reached` is the first position that was not run."""
+    """`failures` pairs a position with its failure. `reached` is the first position that was not run.
+
+    `clear` has the positions of the freely drawn cases that were informative and met no known bug.
+    """
 
     tally: Tally = field(default_factory=Tally)
     failures: list[tuple[int, Failure]] = field(default_factory=list)
     reached: int = 0
     seconds: float = 0.0
+    clear: list[int] = field(default_factory=list)
 
 
 def try_case(
@@ -109,20 +119,31 @@ def least_cases(target: Target) -> int:
 
 
 def run_batch(
-    target: Target, seed: int, start: int, stop: int, known: Known | None, seconds: float, clock: Callable[[], float]
+    target: Target,
+    seed: int,
+    start: int,
+    stop: int,
+    known: Known | None,
+    seconds: float,
+    clock: Callable[[], float],
+    like: Sequence[int] = (),
 ) -> Outcome:
     """Run positions `start` to `stop`, or until a failure or until `seconds` have passed."""
-    outcome, started = Outcome(reached=start), clock()
+    tally, started = Tally(), clock()
+    outcome = Outcome(tally, reached=start)
     for position in range(start, stop):
         if position >= least_cases(target) and clock() - started > seconds:
             break
         inside.begin(position, target.seconds)
         outcome.reached = position + 1
-        if drawn := draw_case(target, seed, position):
-            outcome.tally.traits.update(coverage(drawn.case))
-            if failure := try_case(target, drawn.case, known, outcome.tally, drawn.ordinary):
+        if drawn := draw_case(target, seed, position, like):
+            tally.traits.update(coverage(drawn.case))
+            before = tally.informative, tally.absorbed
+            if failure := try_case(target, drawn.case, known, tally, drawn.ordinary):
                 outcome.failures.append((position, failure))
                 break
+            if known and not (like or drawn.ordinary) and (tally.informative - 1, tally.absorbed) == before:
+                outcome.clear.append(position)
     outcome.seconds = clock() - started
     return outcome
 

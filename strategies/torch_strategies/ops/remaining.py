@@ -72,14 +72,22 @@ def _segment_samples(case: Case) -> Batch | None:
 
 
 def _segment_traits(case: Case) -> dict[str, bool]:
-    """`lone_odd_axis`: a tensor has length 1 along an inner axis, and a stride there that no new tensor would have."""
+    """`lone_odd_axis`: a tensor has length 1 along an inner axis, and a stride there that no new tensor would have.
+
+    `rows_fit`: the data and the segments have the same dims before the axis.
+    """
     x = case.args["data"]
     axis = case.kwargs.get("axis", 0) % x.ndim
     odd = [
         spec.shape[axis] == 1 and spec.layout.placement(spec.shape)[0][axis] != math.prod(spec.shape[axis + 1 :])
         for spec in case.tensors.values()
+        if spec.ndim > axis
     ]
-    return {"lone_odd_axis": axis > 0 and any(odd), "has_ties": np.unique(x.array).size < x.numel}
+    return {
+        "lone_odd_axis": axis > 0 and any(odd),
+        "rows_fit": all(spec.shape[:axis] == x.shape[:axis] for spec in case.tensors.values()),
+        "has_ties": np.unique(x.array).size < x.numel,
+    }
 
 
 op(
