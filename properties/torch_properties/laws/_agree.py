@@ -260,7 +260,8 @@ class Comparison:
         per_output = max([array.size for array in arrays] + sizes, default=1) // max(self.got.size, 1)
         longest = 0 if self.trial.op.elementwise else max([n for array in arrays for n in array.shape], default=0)
         terms = max(1, per_output, longest, accuracy.terms(case) if accuracy.terms else 0)
-        inputs = [array for array in arrays if array.dtype.kind in "fc" or (promoted and promoted.inexact)]
+        converted = any(isinstance(dtype, DType) and dtype.inexact for dtype in (promoted, *case.kwargs.values()))
+        inputs = [array for array in arrays if array.dtype.kind in "fc" or converted]
         has_float16 = float16 in self._involved()
         return Tolerance(accuracy, self._coarsest(), terms, inputs, pointwise, self.gradient, self.paths, has_float16)
 

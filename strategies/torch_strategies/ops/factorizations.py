@@ -83,10 +83,10 @@ def _unpack(packed: Array, pivots: Array, unpack_data: bool = True, unpack_pivot
     return permutation if unpack_pivots else np.empty(0), *(part if unpack_data else np.empty(0) for part in factors)
 
 
-def _ends_inside_a_block(pivots: Array) -> bool:
-    """A negative pivot starts a block of two rows, so an odd number of them at the end leaves one row missing."""
-    negative = np.atleast_1d(pivots.real < 0)
-    return bool((np.cumprod(negative[..., ::-1], -1).sum(-1) % 2).any())
+def _has_half_a_block(pivots: Array) -> bool:
+    """Negative pivots come in pairs, for blocks of two rows, so every run of them must have an even length."""
+    edges = np.flatnonzero(np.diff(np.atleast_1d(pivots.real < 0), prepend=False, append=False))
+    return bool(((edges[1::2] - edges[::2]) % 2).any())
 
 
 def _pivot_traits(case: Case) -> dict[str, bool]:
@@ -96,7 +96,7 @@ def _pivot_traits(case: Case) -> dict[str, bool]:
     return {
         "pivots_fit": packed.ndim > 1 and pivots.shape == (*packed.shape[:-2], min(packed.shape[-2:])),
         "more_right_hand_sides": b is not None and math.prod(b.shape[:-2]) > math.prod(packed.shape[:-2]),
-        "ends_inside_a_block": _ends_inside_a_block(pivots.array),
+        "half_a_block": _has_half_a_block(pivots.array),
         "pivots_strided": pivots.layout != PLAIN,
     }
 
