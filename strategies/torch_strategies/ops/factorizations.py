@@ -1,6 +1,7 @@
 """Cholesky, LU and LDL factorizations, and the ops that use their packed forms."""
 
 import math
+from itertools import zip_longest
 from collections.abc import Sequence
 from functools import reduce
 
@@ -95,9 +96,11 @@ def _pivot_traits(case: Case) -> dict[str, bool]:
     packed = case.tensors.get("LU") or case.tensors["LD"]
     return {
         "pivots_fit": packed.ndim > 1 and pivots.shape == (*packed.shape[:-2], min(packed.shape[-2:])),
-        "more_right_hand_sides": b is not None and math.prod(b.shape[:-2]) > math.prod(packed.shape[:-2]),
+        "more_right_hand_sides": b is not None
+        and any(theirs > ours for theirs, ours in zip_longest(b.shape[-3::-1], packed.shape[-3::-1], fillvalue=1)),
         "half_a_block": _has_half_a_block(pivots.array),
         "pivots_strided": pivots.layout != PLAIN,
+        "odd_unit_batch_dim": packed.ndim > 3 and packed.shape[-3] == 1 and packed.layout != PLAIN,
     }
 
 
