@@ -79,6 +79,9 @@ class Tolerance:
             excused = excused | (self.gradient and self.pointwise and self._leaves_range(float16, degree))
             # The derivative can overflow before a small incoming gradient scales it down.
             excused = excused | (self.gradient & np.isinf(got) & (np.abs(expected) > HEADROOM))
+        elif self.has_float16 and not self.pointwise:
+            # A term that overflows when it is cast may or may not meet one of the other sign.
+            excused = excused | (~np.isfinite(got) & ~np.isfinite(expected) & self._leaves_range(float16, 1))
         if self.gradient:
             # Where there is no finite derivative, the autograd notes promise no particular value.
             excused = excused | (~np.isfinite(got) & ~np.isfinite(expected))

@@ -63,6 +63,7 @@ class Nearby:
 def rerun_nearby(trial: Trial, expression: str, gradient: bool = False) -> Nearby:
     # Among tied elements the gradient may go to any, so ties of zeros and of expanded dims must come apart too.
     unties = gradient and not trial.op.elementwise
+    promoted = None if gradient else trial.op.compute_dtype(trial.case)
 
     def compute(seed: int, eps: float) -> Results:
         steps, seeds = trial.program.needed_for(expression), itertools.count(seed, 2)
@@ -73,6 +74,9 @@ def rerun_nearby(trial: Trial, expression: str, gradient: bool = False) -> Nearb
             spec = step.spec
             if not spec.dtype.inexact:
                 return spec
+            if promoted and promoted.kind == spec.dtype.kind and promoted.eps < spec.dtype.eps:
+                # Its own dtype would round the move away.
+                spec = spec.holding(spec.array, dtype=promoted)
             spec = spec.laid_out(spec.layout._replace(expanded=None)) if unties else spec
             return moved(spec, nudged(spec.array, eps, next(seeds), 0.01 * unties, in_norm))
 
@@ -253,6 +257,13 @@ class Comparison:
             # The incoming gradient is of order one, and a formula such as 1 - y * y is accurate relative to that.
             accuracy = accuracy.but(normwise=True, accumulates=not pointwise, floor=max(accuracy.floor, 1))
         named = self._operands()
+        if self.gradient and accuracy.stable_in_norm:
+            # A factor that does not scale with its matrix, such as Q, puts terms of one over its size into backward.
+            sizes = [np.abs(a).max((-2, -1)).min() for a in named.values() if a.ndim > 1 and a.size]
+            accuracy = accuracy.but(floor=max([accuracy.floor, *(1 / size for size in sizes if size > 0)]))
+        if accuracy.accumulates and not any(spec.dtype.inexact for spec in case.tensors.values()):
+            # An integer cannot move by an ulp, so no spread shows where the terms cancel.
+            accuracy = accuracy.but(normwise=True)
         arrays = [
             np.where(a == -np.inf, 0, a) if self.gradient and name in accuracy.masks else a for name, a in named.items()
         ]

@@ -58,7 +58,9 @@ _REFUSALS = {
         r"DataDependent|DynamicOutputShape|UnsupportedOperator|GuardOnDataDependent|data-(in)?dependent"
         r"|(out of|called on) meta tensor|numpy\(\) is not supported for tensor subclasses"
     ),
-    "a scalar does not fit the dtype": re.compile(r"cannot be converted to type .* without overflow"),
+    "a scalar does not fit the dtype": re.compile(
+        r"cannot be converted to type .* without overflow|outside the representable range of"
+    ),
 }
 _NOT_ORDINARY = re.compile(r"INTERNAL ASSERT|device-side assert|illegal memory access|std::bad_alloc|vector::_M_")
 

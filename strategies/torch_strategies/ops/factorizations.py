@@ -1,9 +1,9 @@
 """Cholesky, LU and LDL factorizations, and the ops that use their packed forms."""
 
 import math
-from itertools import zip_longest
 from collections.abc import Sequence
 from functools import reduce
+from itertools import zip_longest
 
 import numpy as np
 
