@@ -49,6 +49,17 @@ def test_a_hang_is_a_shrunk_failure(monkeypatch, tmp_path):
     assert finding.failure.kind == "timeout" and finding.case.tensors["input"].numel == 2
 
 
+def test_the_script_of_a_crash_keeps_the_earlier_call_that_caused_it(monkeypatch, tmp_path):
+    source = (
+        "import ctypes\nseen = set()\n"
+        "def sin(x):\n    seen.add(x.dtype)\n    return ctypes.string_at(0) if len(seen) > 1 else right(x)\n"
+        "torch.sin = sin"
+    )
+    with planted(monkeypatch, tmp_path, source) as faulty:
+        (finding,) = search("torch.sin", "gradient", worker=faulty, dtypes=["float32"]).findings
+    assert not finding.script.startswith("# This script did not fail") and finding.script.count("torch.sin(") == 2
+
+
 @pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="memory is capped on Linux")
 def test_running_out_of_memory_is_a_shrunk_failure(monkeypatch, tmp_path):
     source = "torch.sin = lambda x: (torch.empty(2**29 if x.numel() > 2 else 0), right(x))[1]"

@@ -18,10 +18,10 @@ SHORT_LIMIT = 0.3
 
 
 def death(died: Died) -> Failure:
-    check, script = died.note or ("the call", "")
+    check, script, whole = died.note or ("the call", "", "")
     if died.timed_out:
         return Failure("timeout", "", "hang", f"{check} does not return", script)
-    return Failure("crash", "", died.cause, f"{check} kills the process with {died.cause}", script)
+    return Failure("crash", "", died.cause, f"{check} kills the process with {died.cause}", script, whole_script=whole)
 
 
 @dataclass

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch_strategies.case import Case, TensorSpec
@@ -152,16 +152,11 @@ def _confirmed(bench: Bench, case: Case, like: Failure) -> Finding | None:
         bench.worker.restart()
         failure = bench.run(case, explain=True, seconds=HANG_SECONDS if like.kind == "timeout" else None)
         if failure and failure.kind == like.kind:
-            finding = Finding(
-                bench.target,
-                case,
-                failure,
-                script_for(failure, bench.worker.preload),
-                bench.worker.preload,
-                ordinary=bench.ordinary,
-            )
-            if script_fails(bench.worker, bench.target, failure, finding.script):
-                return finding
+            for source in dict.fromkeys([failure.script, failure.whole_script or failure.script]):
+                script = script_for(replace(failure, script=source), bench.worker.preload)
+                finding = Finding(bench.target, case, failure, script, bench.worker.preload, ordinary=bench.ordinary)
+                if script_fails(bench.worker, bench.target, failure, script):
+                    return finding
             unscripted.append(finding)
     if len(unscripted) < CONFIRMATIONS:
         return None

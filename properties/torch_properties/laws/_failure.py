@@ -12,7 +12,8 @@ class Failure:
     """`kind` is mismatch, error, crash or timeout. `check` names the comparison, and `symptom` the way it went wrong.
 
     `script` is the source that shows it. `elements` holds, for known bugs to match, values at each wrong element, and
-    `operands` the inputs at the one that is reported.
+    `operands` the inputs at the one that is reported. For a death, `whole_script` keeps the earlier steps too, since
+    any of them may have corrupted memory.
     """
 
     kind: str
@@ -25,6 +26,7 @@ class Failure:
     allowed: str = ""
     elements: dict[str, Any] = field(default_factory=dict, repr=False)
     operands: dict[str, Any] = field(default_factory=dict, repr=False)
+    whole_script: str = ""
 
     @property
     def signature(self) -> tuple[str, str, str]:

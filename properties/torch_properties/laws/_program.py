@@ -77,8 +77,8 @@ class Program:
             names.update(name for index in fresh for name in _IDENTIFIER.findall(self.steps[index].source))
         return [self.steps[index] for index in sorted(kept)]
 
-    def script(self, ending: str) -> str:
-        return "\n".join([*(step.text() for step in self.needed_for(ending)), ending])
+    def script(self, ending: str, *, whole: bool = False) -> str:
+        return "\n".join([*(step.text() for step in (self.steps if whole else self.needed_for(ending))), ending])
 
     def rerun(self, steps: Iterable[Step], expression: str, change: Callable[[Step], TensorSpec]) -> Any:
         """The value of `expression` after `steps`, with each tensor replaced by what `change` gives for it."""

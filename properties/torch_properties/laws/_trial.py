@@ -30,7 +30,7 @@ class Trial:
         case: Case,
         recognise: Recogniser | None = None,
         ordinary: bool = False,
-        watch: Callable[[str, str], None] | None = None,
+        watch: Callable[[str, str, str], None] | None = None,
     ) -> None:
         self.target, self.op, self.case, self.setup, self.device = target, target.op, case, case.setup, target.device
         self.recognise, self.ordinary, self.watch = recognise, ordinary, watch
@@ -183,7 +183,7 @@ class Trial:
 
     def _step(self, step: Step, check: str) -> None:
         if self.watch and step.spec is None:
-            self.watch(check, self.program.script(step.source))
+            self.watch(check, self.program.script(step.source), self.program.script(step.source, whole=True))
         self.program.execute(step)
 
     def _execute(self, step: Step, check: str, refusable: bool) -> None:
