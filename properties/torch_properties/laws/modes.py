@@ -15,6 +15,8 @@ def check(trial: Trial) -> None:
     load_state(trial)
     trial.do(f"expected = {call_on(trial)}", "expected", "module", check="the call", refusable=True)
     for mode in ("no_grad", "inference_mode"):
+        if trial.op.mutated(case):
+            load_state(trial)
         trial.do(f"with torch.{mode}():\n    {mode} = {call_on(trial)}", mode, "module", check=f"the call under {mode}")
         agree(trial, mode, "expected", f"the output under {mode}")
     buffers = dict(trial.value("module").named_buffers())

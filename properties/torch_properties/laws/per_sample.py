@@ -61,7 +61,8 @@ def _expanded_weights(trial: Trial, names: list[str], count: int, batch_first: b
     detached = () if setup.get("of_inputs", True) else setup["grad"]
     if detached:
         # A layer that is taken when its input needs a gradient may not be refused when it needs none.
-        trial.baseline("taken", f"loss(expanded, {', '.join(names)})", "ExpandedWeights")
+        trial.baseline("taken", f"loss(expanded, {', '.join(names)}).backward()", "ExpandedWeights")
+        trial.do("for p in parameters.values():\n    p.grad_sample = None", "parameters")
     given = ", ".join(name + ".detach()" * (name in detached) for name in names)
     backward = f"(loss(expanded, {given}){share}).backward()"
     trial.do(backward, "parameters", *setup["grad"], check="ExpandedWeights", refusable=not detached)

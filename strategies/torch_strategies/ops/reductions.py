@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import EXACT, NORMWISE, Accuracy
+from ..accuracy import ACCUMULATING, EXACT, NORMWISE, Accuracy
 from ..case import OMIT, Case, args
 from ..catalog import op
 from ..draw import Draw
@@ -23,6 +23,7 @@ from ._reduction import (
     Dims,
     axes,
     converted,
+    has_constant_row,
     input_dtype,
     log_sum_exp,
     mean,
@@ -81,6 +82,12 @@ def _with_mean(case: Case) -> tuple[DType, DType]:
     return real_dtype(case), input_dtype(case)
 
 
+def _deviation_accuracy(case: Case) -> Accuracy:
+    """The deviations of a constant row are the rounding error of its mean, which no moved input shows."""
+    each = rows(case.tensors["input"].array, case.kwargs.get("dim"), keepdim=False)
+    return ACCUMULATING.but(input_scale=has_constant_row(each, np.ones(each.shape, bool)))
+
+
 SPREAD = with_correction(reduced_input())
 REAL: dict[str, Any] = {
     "operands": ["input"],
@@ -88,9 +95,15 @@ REAL: dict[str, Any] = {
     "exempt_when": _out_needs_dim_with_unbiased,
 }
 reduction("torch.var", variance, SPREAD, **REAL)
-reduction("torch.std", partial(variance, root=True), SPREAD, **REAL)
+reduction("torch.std", partial(variance, root=True), SPREAD, accuracy=_deviation_accuracy, **REAL)
 reduction("torch.var_mean", lambda x, **how: (variance(x, **how), mean(x)), SPREAD, returns=_with_mean)
-reduction("torch.std_mean", lambda x, **how: (variance(x, root=True, **how), mean(x)), SPREAD, returns=_with_mean)
+reduction(
+    "torch.std_mean",
+    lambda x, **how: (variance(x, root=True, **how), mean(x)),
+    SPREAD,
+    returns=_with_mean,
+    accuracy=_deviation_accuracy,
+)
 
 
 def _mostly(value: bool) -> Any:
