@@ -74,6 +74,8 @@ class Tolerance:
         excused = self._leaves_range(self.dtype.accumulator, degree)
         if (self.has_float16 or self.dtype.real is float16) and (self.accuracy.stepwise or self.gradient):
             lost = ~np.isfinite(got) | ~np.isfinite(expected) | (got == 0) | (expected == 0)
+            # In a chain of products, a later factor scales up what a subnormal has lost.
+            lost = lost | ((degree > 2) & (np.abs(expected) < float16.tiny))
             excused = excused | (lost & self._leaves_range(float16, degree))
             # A subnormal on the way loses digits. Only an element that stands alone can be excused for that.
             excused = excused | (self.gradient and self.pointwise and self._leaves_range(float16, degree))

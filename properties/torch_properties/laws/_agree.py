@@ -11,7 +11,7 @@ import numpy as np
 
 from torch_strategies.accuracy import Accuracy
 from torch_strategies.case import SCALARS, TensorSpec
-from torch_strategies.dtype import Array, DType, float16, float32
+from torch_strategies.dtype import COMPLEX, INTEGER, Array, DType, float16, float32
 from torch_strategies.source import literal
 from torch_strategies.value import uniform
 
@@ -60,10 +60,18 @@ class Nearby:
         return [found[index] for found in self._results if found and index < len(found) and found[index].shape == shape]
 
 
+def _as_computed(trial: Trial, spec: TensorSpec) -> TensorSpec:
+    """An operand in the precision that it is promoted to, where its own would round a move away."""
+    promoted, own = trial.op.compute_dtype(trial.case), spec.dtype
+    if not (promoted and promoted.inexact):
+        return spec
+    coarser = own.eps > promoted.eps if own.inexact else own.kind == INTEGER and trial.op.elementwise
+    return spec.holding(spec.array, dtype=promoted if own.kind == COMPLEX else promoted.real) if coarser else spec
+
+
 def rerun_nearby(trial: Trial, expression: str, gradient: bool = False) -> Nearby:
     # Among tied elements the gradient may go to any, so ties of zeros and of expanded dims must come apart too.
     unties = gradient and not trial.op.elementwise
-    promoted = None if gradient else trial.op.compute_dtype(trial.case)
 
     def compute(seed: int, eps: float) -> Results:
         steps, seeds = trial.program.needed_for(expression), itertools.count(seed, 2)
@@ -71,12 +79,9 @@ def rerun_nearby(trial: Trial, expression: str, gradient: bool = False) -> Nearb
 
         def change(step: Step) -> TensorSpec:
             assert step.spec is not None
-            spec = step.spec
+            spec = step.spec if gradient else _as_computed(trial, step.spec)
             if not spec.dtype.inexact:
                 return spec
-            if promoted and promoted.kind == spec.dtype.kind and promoted.eps < spec.dtype.eps:
-                # Its own dtype would round the move away.
-                spec = spec.holding(spec.array, dtype=promoted)
             spec = spec.laid_out(spec.layout._replace(expanded=None)) if unties else spec
             return moved(spec, nudged(spec.array, eps, next(seeds), 0.01 * unties, in_norm))
 

@@ -10,7 +10,7 @@ import mpmath
 import numpy as np
 
 from torch_strategies.case import SCALARS, Case, Named, TensorSpec, map_value
-from torch_strategies.dtype import Array, DType
+from torch_strategies.dtype import FLOAT, Array, DType
 from torch_strategies.entry import Op
 
 from ..compare.leaves import leaves
@@ -75,10 +75,13 @@ class Oracle:
         return [np.ma.getdata(array) for array in results]
 
     def other_readings(self, index: int) -> list[Array]:
-        """Kernels of the half types may take an operand straight to float32, without rounding it on the way."""
-        if self.promoted is None or self.promoted.accumulator is self.promoted:
-            return []
-        return [np.ma.getdata(self._results(self.promoted.accumulator)[index])]
+        """Kernels of the half types may take an operand straight to float32, and `dtype=` rounds the input first."""
+        readings, cast = [], self.case.kwargs.get("dtype")
+        if self.promoted and self.promoted.accumulator is not self.promoted:
+            readings.append(self._results(self.promoted.accumulator))
+        if isinstance(cast, DType) and cast.kind == FLOAT:
+            readings.append(self._results(self.promoted, lambda array: cast.round(array.real).astype(array.dtype)))
+        return [np.ma.getdata(results[index]) for results in readings]
 
     def referee(self, expected: Array, disputed: Array, got: Array) -> Array:
         """`expected` with disputed elements recomputed by mpmath. Those it has no time for are given up."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..case import OMIT, Built, Case, Named, args, without_omitted
 from ..draw import Draw
-from ..dtype import FLOATS, Array, DType, bool_
+from ..dtype import FLOATS, Array, DType, bool_, float64
 from ..entry import Batch, Generator
 from ..ops._attention import (
     MULTI_HEAD,
@@ -37,6 +37,7 @@ from ..ops._dense import (
     prefixed,
     random_has_no_reference,
 )
+from ..ops._reduction import has_constant_row
 from ..source import literal
 from ._module import built, module
 from ._stack import ACTIVATION_MODULES, activate, layer_norm, norm_state
@@ -272,6 +273,9 @@ def _traits(case: Case) -> dict[str, Any]:
 def _exempt_when(law: str, case: Case) -> str | None:
     if case.setup.get("route") == "constructor" and case.init.keys() & {"custom_encoder", "custom_decoder"}:
         return "device= and dtype= are for the parts that the constructor makes"
+    steps = next(iter(case.tensors.values())).array
+    if law == "gradient" and case.dtype is not float64 and has_constant_row(steps, np.ones(steps.shape, bool)):
+        return "each layer norm multiplies the rounding error of a constant row by 1 / sqrt(eps)"
     return random_has_no_reference(law, case)
 
 

@@ -144,7 +144,7 @@ def _converted(name: str, inputs: Generator, default: Default = _inferred, **fac
 
     def values(*positional: Any, dtype: DType | None = None, **_: Any) -> Array:
         if dtype is None:
-            return np.array(positional[-1])
+            return np.array(positional[-1], positional[0].dtype if positional[1:] else None)
         return np.array(positional[-1], (dtype.widest if dtype.inexact else dtype).holder)
 
     op(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -124,11 +125,19 @@ def _kl_div_inputs(draw: Draw) -> Case:
     return _pair(target=target)(draw).options(log_target=log_target)
 
 
+def _exp_overflows(name: str, by_default: bool, law: str, case: Case) -> str | None:
+    spec, logarithmic = case.tensors[name], (case.init | case.kwargs).get(f"log_{name}", by_default)
+    beyond = (spec.array > math.log(spec.dtype.max)) & np.isfinite(spec.array)
+    overflows = law == "reference" and logarithmic and beyond.any()
+    return f"the documented exp({name}) overflows, as the note on numerical accuracy allows" if overflows else None
+
+
 loss(
     "kl_div",
     _kl_div_inputs,
     lambda x, y, log_target=False: np.exp(y) * (y - x) if log_target else special.xlogy(y, y) - y * x,
     more_reductions=("batchmean",),
+    exempt_when=partial(_exp_overflows, "target", False),
 )
 
 
@@ -169,7 +178,7 @@ def _clamped_variance(law: str, case: Case) -> str | None:
     return "autograd is documented to ignore the clamping of var" if ignored else None
 
 
-loss("poisson_nll_loss", _poisson_inputs, _poisson)
+loss("poisson_nll_loss", _poisson_inputs, _poisson, exempt_when=partial(_exp_overflows, "input", True))
 loss(
     "gaussian_nll_loss",
     _gaussian_inputs,

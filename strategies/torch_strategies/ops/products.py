@@ -132,6 +132,12 @@ def _kron(draw: Draw) -> Case:
     return args(input=draw.tensor(draw.shape(0, 4)), other=draw.tensor(draw.shape(0, 4), draw.partner_dtype()))
 
 
+def _unsqueezed(law: str, case: Case) -> str | None:
+    a, b = case.tensors.values()
+    differs = law == "reference" and a.dtype is not b.dtype and bool(a.ndim) != bool(b.ndim)
+    return "a 0-d operand is documented to be unsqueezed first, so it does not promote as a number" if differs else None
+
+
 def _inner(draw: Draw) -> Case:
     length = draw.size()
     left, right = (() if draw.flag(0.1) else (*draw.shape(1, 3)[1:], length) for _ in range(2))
@@ -153,7 +159,7 @@ op(
     operands=("input", "vec2"),
     batch=leading("input"),
 )
-op("torch.kron", _kron, reference=np.kron, accuracy=ONE_PRODUCT, operands=("input", "other"))
+op("torch.kron", _kron, reference=np.kron, accuracy=ONE_PRODUCT, operands=("input", "other"), exempt_when=_unsqueezed)
 op("torch.inner", _inner, reference=np.inner, accuracy=_multiplied_then_summed)
 op(
     "torch.linalg.vecdot",

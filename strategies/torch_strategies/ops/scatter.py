@@ -39,6 +39,7 @@ _ACCURACY = {None: COPY, "sum": _SUM, "mean": _SUM, "prod": _SUM.but(degree=math
 
 
 def _written(x: Array, slots: Array, source: Any, reduce: str | None = None, include_self: bool = True) -> Array:
+    given = slots, source
     result, source, slots = (
         x.flatten(),
         np.broadcast_to(np.asarray(source, x.dtype), slots.shape).ravel(),
@@ -54,7 +55,12 @@ def _written(x: Array, slots: Array, source: Any, reduce: str | None = None, inc
         slots, source = np.delete(slots, first), np.delete(source, first)
     _COMBINE[_SPELLINGS.get(reduce, reduce)].at(result, slots, source)
     if reduce == "mean":
-        result = np.where(counts > 1, result / counts if x.dtype.kind in "fc" else result // counts, result)
+        total = result
+        result = np.where(counts > 1, total / counts if x.dtype.kind in "fc" else total // counts, total)
+        if x.dtype.kind in "iu" and (many := counts > np.iinfo(x.dtype).max).any():
+            # A sum that has wrapped has no right mean, and torch's count wraps with it.
+            exact = _written(x.astype(float), *given, "sum", include_self).ravel()
+            result = np.ma.array(result, mask=many & (exact != total))
     return result.reshape(x.shape)
 
 

@@ -216,7 +216,10 @@ def _low_rank(*, pca: bool) -> Generator:
 
 def _approximation(a: Array, q: int = 6, niter: int = 2, M: Any = 0, center: bool = False) -> tuple[Array, Array]:
     a = a - (a.mean(-2, keepdims=True) if center else M)
-    return singular_values(a)[..., :q], a
+    values = singular_values(a)
+    # Of a matrix whose rank exceeds q, the result is only an approximation.
+    inexact = bool((values[..., q:] > 1e-3).any())
+    return np.ma.array(values[..., :q], mask=inexact), np.ma.array(a, mask=inexact)
 
 
 _RANDOMIZED = {
