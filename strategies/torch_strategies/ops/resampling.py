@@ -82,7 +82,7 @@ def _sampled(
         inside = partial(_brought_inside, size=size, padding_mode=padding_mode, align_corners=align_corners)
         open_ |= (doubt > 0.1) & (padding_mode == "reflection")
         # An infinite coordinate on a side of one pixel is both at that pixel and far outside.
-        open_ |= np.isinf(unit) & (size == 1)
+        open_ |= np.isinf(points[..., -dim]) & (size == 1)
         if mode == "nearest":
             # Which of two equally near pixels is taken is not documented.
             position = inside(position)
