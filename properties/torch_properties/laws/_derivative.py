@@ -38,6 +38,8 @@ class Differences(NamedTuple):
 
 FINE, COARSE = Differences(1e-6, 1e-5, 1e-7, float64.eps), Differences(2e-3, 1e-2, 1e-4, float32.eps)
 JITTERS = 16
+# A kink makes a slope uncertain by about 1, and a smooth function by about 1e-6.
+ROUGH = 0.1
 _PROJECTIONS: dict[str, Callable[[Array], Array]] = {
     "": lambda array: array,
     "hermitian": lambda array: (array + array.conj().swapaxes(-1, -2)) / 2,
@@ -192,7 +194,8 @@ def matches_differences(trial: Trial, got: str, function: str, check: str) -> No
         raise Skipped("a kink, a pole or the edge of the domain")
 
     def doubt() -> float:
-        if _step_is_too_long(trial, got, function):
+        # A derivative can look smooth across a jump or kink of f itself, as for atan2 at the origin.
+        if _step_is_too_long(trial, got, function) or (function != "f" and not roughness(trial, "f") < ROUGH):
             raise Skipped("a kink, a pole or the edge of the domain")
         return roughness(trial, function)
 

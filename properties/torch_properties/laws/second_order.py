@@ -5,7 +5,7 @@ from torch_strategies.choices import weighted
 from torch_strategies.draw import Draw
 from torch_strategies.dtype import complex128, float64
 
-from ._derivative import bind_directions, define_line, double_precision_gradients, matches_differences, roughness
+from ._derivative import bind_directions, define_line, double_precision_gradients, matches_differences
 from ._failure import Skipped
 from ._law import Law, Target
 from ._paths import Backward, with_setup
@@ -27,8 +27,6 @@ _MODES = {
     "forward over forward": ("forward", "forward"),
     "third reverse": ("reverse", "reverse", "reverse"),
 }
-# A kink makes a slope uncertain by about 1, and a smooth function by about 1e-6.
-ROUGH = 0.1
 # Forward mode costs several times as much.
 _MODE_TABLE = weighted(*zip(_MODES, (4, 1, 1, 3), strict=True))
 
@@ -55,9 +53,6 @@ def check(trial: Trial) -> None:
     lower = "".join(f"{name}(" for name in inner) + "f" + ")" * len(inner)
     trial.do(f"lower = lambda t: {lower}(at(t))", "lower")
     trial.baseline("derivative", f"{outer}({lower})(at(0.0))", trial.setup["mode"])
-    # The first derivative can be smooth on both sides of a jump in the function, as for atan2 at the origin.
-    if trial.value("derivative").isnan() and not roughness(trial, "f") < ROUGH:
-        raise Skipped("a kink, a pole or the edge of the domain")
     matches_differences(trial, "derivative", "lower", f"the {trial.setup['mode']} derivative")
 
 
