@@ -74,9 +74,11 @@ class Tolerance:
         excused = self._leaves_range(self.dtype.accumulator, degree)
         if (self.has_float16 or self.dtype.real is float16) and (self.accuracy.stepwise or self.gradient):
             lost = ~np.isfinite(got) | ~np.isfinite(expected) | (got == 0) | (expected == 0)
-            # In a chain of products, a later factor scales up what a subnormal has lost.
-            lost = lost | ((degree > 2) & (np.abs(expected) < float16.tiny))
             excused = excused | (lost & self._leaves_range(float16, degree))
+            if degree >= 2:
+                # A product with a subnormal factor loses digits, which a later step may scale up.
+                subnormal = self._over_inputs(lambda array: (array != 0) & (np.abs(array) < float16.tiny))
+                excused = excused | (subnormal & np.isfinite(got) & np.isfinite(expected))
             # A subnormal on the way loses digits. Only an element that stands alone can be excused for that.
             excused = excused | (self.gradient and self.pointwise and self._leaves_range(float16, degree))
             # The derivative can overflow before a small incoming gradient scales it down.

@@ -39,7 +39,7 @@ class Differences(NamedTuple):
 FINE, COARSE = Differences(1e-6, 1e-5, 1e-7, float64.eps), Differences(2e-3, 1e-2, 1e-4, float32.eps)
 JITTERS = 16
 # A kink makes a slope uncertain by about 1, and a smooth function by about 1e-6.
-ROUGH = 0.1
+ROUGH = 1e-3
 _PROJECTIONS: dict[str, Callable[[Array], Array]] = {
     "": lambda array: array,
     "hermitian": lambda array: (array + array.conj().swapaxes(-1, -2)) / 2,

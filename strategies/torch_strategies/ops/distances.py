@@ -120,8 +120,9 @@ def _cosine_embedding_inputs(draw: Draw) -> Case:
 
 
 def _cosine_embedding(a: Array, b: Array, y: Array, margin: float = 0.0) -> Any:
-    """The cosine of a vector near zero depends on an undocumented epsilon, of 1e-12 under the root."""
-    cosine = (a * b).sum(-1) / np.sqrt(((a * a).sum(-1) + 1e-12) * ((b * b).sum(-1) + 1e-12))
+    """The cosine of a vector near zero depends on an undocumented epsilon, a float32 1e-12 under the root."""
+    eps = float(np.float32(1e-12))
+    cosine = (a * b).sum(-1) / np.sqrt(((a * a).sum(-1) + eps) * ((b * b).sum(-1) + eps))
     return np.where(y == 1, 1 - cosine, np.maximum(cosine - margin, 0))
 
 
