@@ -27,6 +27,10 @@ def check(trial: Trial) -> None:
     present = {
         f"tangents[{i}]": name for i, name in enumerate(backward.bind()) if trial.value("tangents")[i] is not None
     }
+    for tangent, name in present.items():
+        if trial.value(tangent).is_complex() and not trial.value(name).is_complex():
+            trial.require(f"not {tangent}.is_complex()", "dtype of the tangent", "a real result has a complex tangent")
+            return
     trial.run("forward", dot(present, trial) or "0.0", "forward mode")
 
     def doubt() -> float:
