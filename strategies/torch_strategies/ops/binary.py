@@ -65,7 +65,10 @@ def _rounds(case: Case) -> bool:
 
 def _rounding_mode(draw: Draw, case: Case) -> Any:
     dtype = common_dtype(*case.args.values())
-    return draw.option(None, "trunc", "floor") if dtype in (*FLOATS, *INTEGERS) else draw.option(None)
+    if dtype in INTEGERS:
+        # Without a mode, integers are only converted and go to the floating-point kernel.
+        return draw.maybe(draw.choice(["trunc", "floor"]), 0.9)
+    return draw.option(None, "trunc", "floor") if dtype in FLOATS else draw.option(None)
 
 
 def _power(a: Array, b: Array) -> Array:
