@@ -43,7 +43,7 @@ def standardized(samples: Callable[[Case], Array | None]) -> Callable[[Case], Ac
         scale = largest(case.tensors["weight"].array) if "weight" in case.tensors else 1.0
         terms = max(math.prod(x.shape[:1] + x.shape[2:]), 0 if rows is None else rows.shape[1])
         # The square of the mean's error joins the variance.
-        squared = min(shift**2 * x.dtype.accumulator.eps, 100) if x.dtype.inexact else 0
+        squared = min(shift * shift * x.dtype.accumulator.eps, 100) if x.dtype.inexact else 0
         return NORMWISE.but(floor=shift * scale, terms=lambda _: int(terms * (1 + squared)))
 
     return accuracy
