@@ -2,6 +2,8 @@
 
 import os
 import resource
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 
@@ -39,7 +41,8 @@ def test_nine_in_ten_faults_shrink_to_their_smallest_case(worker):
 
 
 def test_a_hang_is_a_shrunk_failure(monkeypatch, tmp_path):
-    monkeypatch.setattr("torch_properties.findings.finding.HANG_SECONDS", 1)
+    for module in ("finding", "script"):
+        monkeypatch.setattr(f"torch_properties.findings.{module}.HANG_SECONDS", 1)
     source = "def sin(x):\n    while x.numel() > 1:\n        pass\n    return right(x)\ntorch.sin = sin"
     chosen = target("torch.sin", "reference", ["float32"])
     with planted(monkeypatch, tmp_path, source) as faulty:
@@ -58,6 +61,15 @@ def test_the_script_of_a_crash_keeps_the_earlier_call_that_caused_it(monkeypatch
     with planted(monkeypatch, tmp_path, source) as faulty:
         (finding,) = search("torch.sin", "gradient", worker=faulty, dtypes=["float32"]).findings
     assert not finding.script.startswith("# This script did not fail") and finding.script.count("torch.sin(") == 2
+
+
+@pytest.mark.parametrize(("error", "repeats"), [("1", False), ("(torch.get_num_threads() == 1)", True)])
+def test_a_script_repeats_the_call_only_if_it_depends_on_the_process(monkeypatch, tmp_path, error, repeats):
+    with planted(monkeypatch, tmp_path, f"torch.sin = lambda x: right(x) + {error}") as faulty:
+        (finding,) = search("torch.sin", "reference", worker=faulty, dtypes=["float32"]).findings
+    assert ("for attempt in" in finding.script) == repeats
+    ended = subprocess.run([sys.executable, "-c", finding.script], cwd=tmp_path, capture_output=True, text=True)
+    assert "AssertionError" in ended.stderr
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="memory is capped on Linux")

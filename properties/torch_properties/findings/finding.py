@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch_strategies.case import Case, TensorSpec
@@ -14,23 +14,16 @@ from torch_strategies.source import call_source, module_source, tensor_source
 
 from ..laws._failure import Failure
 from ..laws._law import Target
-from ..worker.client import Died, Runs
-from ..worker.jobs import run_script
 from .bench import Bench, SameFailure
 from .known import entry_text
 from .needs import Needs, find_needs
 from .reduce import reduce_case
+from .script import HANG_SECONDS, UNVERIFIED, failing_script, script_for
 from .shrink import NO_RECORD, shrink
 
 FORMAT = 1
 # A failure that depends on uninitialised memory may need more than one try.
 CONFIRMATIONS = 3
-# A case that outran the full limit once and this limit again, in a fresh worker, is a hang.
-HANG_SECONDS = 4.0
-UNVERIFIED = (
-    "# This script did not fail when it was tried, although its case does. Use: torch-properties replay case.json\n"
-)
-_MODULES = ("base64", "cmath", "math", "zlib")
 # These judge the plain call's values, so one bug in a kernel shows in all of them.
 _VALUE_LAWS = ("reference", "batch", "scalars", "device")
 
@@ -123,46 +116,20 @@ def describe(summary: Mapping[str, Any], script: str) -> str:
     return "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line[:400]) for line in lines)
 
 
-def script_for(failure: Failure, preload: Sequence[str]) -> str:
-    imports = [f"import {module}" for module in _MODULES if re.search(rf"(?<![\w.]){module}\.", failure.script)]
-    imports += ["import torch", *(f"import {module}" for module in preload)]
-    comment = "".join(character if character.isprintable() else " " for character in failure.message)
-    # Python would read "coding:" in a first-line comment as the encoding of the file.
-    return f"# {comment[:200].replace('coding', 'coding ')}\n" + "\n".join(imports) + f"\n\n{failure.script}\n"
-
-
-def script_fails(worker: Runs, target: Target, failure: Failure, script: str) -> bool:
-    """Whether the script, in a fresh process, fails in the way that the case did."""
-    worker.restart(bare=True)
-    try:
-        error = worker.call(
-            run_script, script, target.op, HANG_SECONDS if failure.kind == "timeout" else target.seconds
-        )
-    except Died as died:
-        return failure.kind == ("timeout" if died.timed_out else "crash")
-    finally:
-        worker.restart()
-    due = {"mismatch": ("AssertionError",), "error": (failure.symptom.partition(":")[0], "AssertionError")}
-    return error is not None and error.partition(":")[0].rpartition(".")[2] in due.get(failure.kind, ())
-
-
 def _confirmed(bench: Bench, case: Case, like: Failure) -> Finding | None:
-    unscripted = []
+    worker, failures = bench.worker, []
     for _ in range(CONFIRMATIONS):
-        bench.worker.restart()
+        worker.restart()
         failure = bench.run(case, explain=True, seconds=HANG_SECONDS if like.kind == "timeout" else None)
         if failure and failure.kind == like.kind:
-            for source in dict.fromkeys([failure.script, failure.whole_script or failure.script]):
-                script = script_for(replace(failure, script=source), bench.worker.preload)
-                finding = Finding(bench.target, case, failure, script, bench.worker.preload, ordinary=bench.ordinary)
-                if script_fails(bench.worker, bench.target, failure, script):
-                    return finding
-            unscripted.append(finding)
-    if len(unscripted) < CONFIRMATIONS:
-        return None
-    # The case fails every time, so it must not be lost for want of a script.
-    unscripted[0].script = UNVERIFIED + unscripted[0].script
-    return unscripted[0]
+            failures.append(failure)
+            script = failing_script(worker, bench.target, failure)
+            if len(failures) == CONFIRMATIONS:
+                # The case fails every time, so it must not be lost for want of a script.
+                script = script or UNVERIFIED + script_for(failure, worker.preload)
+            if script:
+                return Finding(bench.target, case, failure, script, worker.preload, ordinary=bench.ordinary)
+    return None
 
 
 def investigate(

@@ -8,7 +8,8 @@ import numpy as np
 from torch_strategies.case import Case
 from torch_strategies.entry import Op
 
-from ..findings.finding import UNVERIFIED, Finding, describe
+from ..findings.finding import Finding, describe
+from ..findings.script import UNVERIFIED
 from .inputs import FromSignature, Inputs
 
 LONGEST_LINE = 2000

@@ -315,7 +315,8 @@ class Comparison:
         dense = ".to_dense()" * (self.leaf.is_tensor and "strided" not in str(self.leaf.value.layout))
         ours = f"{self.source}{dense}{at}.item()" if self.leaf.is_tensor else self.source
         theirs = (f"{source}{dense}{at}.item()" if is_tensor else source) if source else literal(right)
-        if failure.symptom == "zero sign":
+        # Two complex numbers can both be NaN and differ in their other part.
+        if failure.symptom in ("zero sign", "nan"):
             condition = "str(actual) == str(correct)"
         else:
             bound = (

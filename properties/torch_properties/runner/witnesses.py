@@ -7,8 +7,9 @@ from torch_strategies.case import Case
 from torch_strategies.catalog import catalog
 
 from ..findings.bench import Bench
-from ..findings.finding import Finding, script_for
+from ..findings.finding import Finding
 from ..findings.known import FATAL, Active, Bug
+from ..findings.script import script_for
 from ..laws import laws
 from ..laws._failure import Failure
 from ..laws._law import Target
