@@ -1,18 +1,26 @@
 """The judge, on arrays, and the bound, on right and wrong kernels."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from planting import search
+from planting import search, target
 from torch_properties.compare.judge import Expectation, judge
 from torch_properties.compare.tolerance import Tolerance
+from torch_properties.findings.bench import Bench
+from torch_properties.worker.client import InProcess
 from torch_strategies.accuracy import ACCUMULATING, ELEMENTWISE
+from torch_strategies.codec import decode
 from torch_strategies.dtype import FLOATS, float32
 
 nan, inf = np.nan, np.inf
+# Cases at the edge of what the bounds and references allow, in which torch is right.
+RIGHT = [json.loads(line) for line in Path(__file__).with_name("right_answers.jsonl").read_text().splitlines()]
 
 
 def verdict(got, expected, accuracy=ELEMENTWISE, inputs=(), dtype=float32, **options):
@@ -58,6 +66,12 @@ def test_another_order_of_summation_is_no_alarm(monkeypatch):
     monkeypatch.setattr(torch, "mm", backwards)
     found = search("torch.mm", "reference", cases=600, dtypes=["float32", "bfloat16", "float16"])
     assert not found.findings and found.tally.informative > 0.8 * found.tally.cases
+
+
+@pytest.mark.parametrize("saved", RIGHT, ids=lambda saved: f"{saved['case']['op']}-{saved['property']}")
+def test_a_right_answer_at_the_edge_is_no_alarm(saved):
+    case = decode(saved["case"])
+    assert Bench(InProcess(), target(case.op, saved["property"])).run(case) is None
 
 
 def test_a_softmax_that_flushes_small_values_is_caught(monkeypatch):
