@@ -85,7 +85,8 @@ class Tolerance:
             excused = excused | (self.gradient & np.isinf(got) & (np.abs(expected) > HEADROOM))
         elif self.has_float16 and not self.pointwise:
             # A term that overflows when it is cast may or may not meet one of the other sign.
-            excused = excused | (~np.isfinite(got) & ~np.isfinite(expected) & self._leaves_range(float16, 1))
+            too_large = self._over_inputs(lambda array: _finite_magnitude(array) > float16.max)
+            excused = excused | (too_large & ~np.isfinite(got) & ~np.isfinite(expected))
         if self.gradient:
             # Where there is no finite derivative, the autograd notes promise no particular value.
             excused = excused | (~np.isfinite(got) & ~np.isfinite(expected))

@@ -81,8 +81,8 @@ def _sampled(
         doubt = 4 * precision.accumulator.eps * (size + np.abs(position))
         inside = partial(_brought_inside, size=size, padding_mode=padding_mode, align_corners=align_corners)
         open_ |= (doubt > 0.1) & (padding_mode == "reflection")
-        # An infinite coordinate on a side of one pixel is both at that pixel and far outside.
-        open_ |= np.isinf(points[..., -dim]) & (size == 1)
+        # An infinite coordinate on a side of one pixel with aligned corners is both at it and far outside.
+        open_ |= np.isinf(points[..., -dim]) & (size == 1 and align_corners)
         if mode == "nearest":
             # Which of two equally near pixels is taken is not documented.
             position = inside(position)
