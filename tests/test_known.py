@@ -8,7 +8,7 @@ import torch
 from planting import search, target
 from torch_properties.findings.known import BadFile, load, read_file
 from torch_properties.runner.witnesses import Witnesses
-from torch_properties.worker.client import InProcess
+from torch_properties.worker.client import InProcess, JobError
 
 WITNESS = {
     "op": "torch.sin",
@@ -85,6 +85,21 @@ def test_the_witness_and_the_fixing_release_decide_whether_an_entry_applies(read
     assert Witnesses(bugs, InProcess(), "2.13.0+cpu").active(sin)
     later = Witnesses(bugs, InProcess(), "2.15.0+cpu")
     assert later.active(sin) is None and later.regressions_to_try(sin) == [bugs[0].witness]
+
+
+def test_a_fatal_witness_that_breaks_our_own_code_counts_and_costs_its_worker(read):
+    class Corrupted:
+        isolated, preload, restarts = True, (), 0
+
+        def call(self, *arguments):
+            self.restarts = 0
+            raise JobError("ValueError: negative dimensions are not allowed", "")
+
+        def restart(self):
+            self.restarts += 1
+
+    worker, bugs = Corrupted(), read(ENTRY.replace('"mismatch"', '"crash"'))
+    assert Witnesses(bugs, worker, "2.13.0").active(target("torch.sin", "reference")) and worker.restarts
 
 
 def test_a_file_saved_on_windows_reads_the_same(read):

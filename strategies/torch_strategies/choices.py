@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 T = TypeVar("T")
 Record = dict[str, list[int]]
-VARIED_SHARE = 0.12
+VARIED_SHARE = 0.08
 
 
 class Source(Protocol):

@@ -13,7 +13,7 @@ from ..findings.script import script_for
 from ..laws import laws
 from ..laws._failure import Failure
 from ..laws._law import Target
-from ..worker.client import Runs
+from ..worker.client import JobError, Runs
 
 HANG_LIMIT = 2.0
 
@@ -74,6 +74,9 @@ class Witnesses:
             return bench.run(bug.witness, explain=True)
         # What an access out of bounds does depends on the heap: it may also deadlock, or corrupt it and return.
         self._worker.restart()
-        failure = bench.run(bug.witness, explain=True, seconds=HANG_LIMIT)
-        self._worker.restart()
-        return failure
+        try:
+            return bench.run(bug.witness, explain=True, seconds=HANG_LIMIT)
+        except JobError as error:
+            return Failure("crash", "", "corruption", f"the call corrupts memory: {error.summary}")
+        finally:
+            self._worker.restart()
