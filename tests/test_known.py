@@ -87,6 +87,12 @@ def test_the_witness_and_the_fixing_release_decide_whether_an_entry_applies(read
     assert later.active(sin) is None and later.regressions_to_try(sin) == [bugs[0].witness]
 
 
+def test_a_witness_that_passes_by_luck_is_tried_again(read, monkeypatch):
+    luck = iter([False])
+    plant(monkeypatch, lambda x: torch.tensor(next(luck, True)))
+    assert Witnesses(read(ENTRY), InProcess(), "2.13.0").active(target("torch.sin", "reference"))
+
+
 def test_a_fatal_witness_that_breaks_our_own_code_counts_and_costs_its_worker(read):
     class Corrupted:
         isolated, preload, restarts = True, (), 0

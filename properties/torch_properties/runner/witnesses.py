@@ -14,8 +14,11 @@ from ..laws import laws
 from ..laws._failure import Failure
 from ..laws._law import Target
 from ..worker.client import JobError, Runs
+from ..worker.jobs import litter
 
 HANG_LIMIT = 2.0
+# A witness that reads stale memory can pass by luck, so it is tried again with each of these bytes there.
+LITTER = (0xFF, 0x47, 0x00)
 
 
 def witness_target(bug: Bug, device: str) -> Target:
@@ -58,7 +61,8 @@ class Witnesses:
         if not self._worker.isolated and bug.kind in FATAL:
             return True
         if (bug.id, device) not in self._reproduces:
-            target, failure = witness_target(bug, device), self._run(bug, device)
+            target = witness_target(bug, device)
+            failure = next(filter(None, (self._run(bug, device, byte) for byte in (None, *LITTER))), None)
             preload = self._worker.preload
             self._reproduces[bug.id, device] = failure is not None
             self.news[bug.id] = (
@@ -68,12 +72,15 @@ class Witnesses:
             )
         return self._reproduces[bug.id, device]
 
-    def _run(self, bug: Bug, device: str) -> Failure | None:
+    def _run(self, bug: Bug, device: str, byte: int | None) -> Failure | None:
         bench = Bench(self._worker, witness_target(bug, device), retries=True)
+        if bug.kind in FATAL:
+            self._worker.restart()
+        if byte is not None:
+            self._worker.call(litter, byte)
         if bug.kind not in FATAL:
             return bench.run(bug.witness, explain=True)
         # What an access out of bounds does depends on the heap: it may also deadlock, or corrupt it and return.
-        self._worker.restart()
         try:
             return bench.run(bug.witness, explain=True, seconds=HANG_LIMIT)
         except JobError as error:

@@ -168,6 +168,14 @@ def run_script(script: str, op: Op, seconds: float) -> str | None:
     return None
 
 
+def litter(byte: int) -> None:
+    """Leave `byte` in freed memory of many sizes, where a kernel that reads what it has not written will find it."""
+    import torch
+
+    blocks = [torch.full((2 ** (index % 16),), byte, dtype=torch.uint8) for index in range(256)]
+    blocks.clear()
+
+
 def describe_build() -> dict[str, Any]:
     """The torch under test, and the accelerator that it has."""
     import platform
