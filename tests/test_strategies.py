@@ -110,6 +110,7 @@ def test_tensors_shrink_to_what_the_failure_needs():
 def test_calls_shrink_to_what_the_failure_needs():
     call = find(ts.calls("torch.add", dtype=torch.float32), lambda call: "alpha" in call.kwargs, settings=SEARCH)
     assert [getattr(x, "shape", ()) for x in call.args] == [(), ()]
+    assert {x.dtype for x in call.args if torch.is_tensor(x)} == {torch.float32}
 
 
 @pytest.mark.parametrize(
