@@ -117,14 +117,14 @@ def describe(summary: Mapping[str, Any], script: str) -> str:
 
 
 def _confirmed(bench: Bench, case: Case, like: Failure) -> Finding | None:
-    worker, failures = bench.worker, []
+    worker, times = bench.worker, 0
     for _ in range(CONFIRMATIONS):
         worker.restart()
         failure = bench.run(case, explain=True, seconds=HANG_SECONDS if like.kind == "timeout" else None)
         if failure and failure.kind == like.kind:
-            failures.append(failure)
+            times += 1
             script = failing_script(worker, bench.target, failure)
-            if len(failures) == CONFIRMATIONS:
+            if times == CONFIRMATIONS:
                 # The case fails every time, so it must not be lost for want of a script.
                 script = script or UNVERIFIED + script_for(failure, worker.preload)
             if script:

@@ -273,8 +273,8 @@ def _traits(case: Case) -> dict[str, Any]:
 def _exempt_when(law: str, case: Case) -> str | None:
     if case.setup.get("route") == "constructor" and case.init.keys() & {"custom_encoder", "custom_decoder"}:
         return "device= and dtype= are for the parts that the constructor makes"
-    steps = next(iter(case.tensors.values())).array
-    if law == "gradient" and case.dtype is not float64 and has_constant_row(steps, np.ones(steps.shape, bool)):
+    steps = next(iter(case.tensors.values()))
+    if law == "gradient" and case.dtype is not float64 and has_constant_row(steps.array):
         return "each layer norm multiplies the rounding error of a constant row by 1 / sqrt(eps)"
     return random_has_no_reference(law, case)
 

@@ -180,10 +180,11 @@ def variance(
     return np.ma.array(np.sqrt(result) if root else result, mask=open_)
 
 
-def has_constant_row(x: Array, where: Array) -> bool:
+def has_constant_row(x: Array, where: Any = True) -> bool:
     """Whether a row holds three or more equal values and no other, so that its deviations are nothing but rounding."""
     if not x.size:
         return False
+    where = np.broadcast_to(where, x.shape)
     first = np.take_along_axis(x, where.argmax(-1, keepdims=True), -1)
     return bool((((x == first) | ~where).all(-1) & (where.sum(-1) > 2)).any())
 

@@ -126,9 +126,10 @@ def _kl_div_inputs(draw: Draw) -> Case:
 
 
 def _exp_overflows(name: str, by_default: bool, law: str, case: Case) -> str | None:
-    spec, logarithmic = case.tensors[name], (case.init | case.kwargs).get(f"log_{name}", by_default)
-    beyond = (spec.array > np.log(spec.dtype.max)) & np.isfinite(spec.array)
-    overflows = law == "reference" and logarithmic and beyond.any()
+    if law != "reference" or not (case.init | case.kwargs).get(f"log_{name}", by_default):
+        return None
+    spec = case.tensors[name]
+    overflows = ((spec.array > np.log(spec.dtype.max)) & np.isfinite(spec.array)).any()
     return f"the documented exp({name}) overflows, as the note on numerical accuracy allows" if overflows else None
 
 

@@ -85,7 +85,7 @@ def _with_mean(case: Case) -> tuple[DType, DType]:
 def _deviation_accuracy(case: Case) -> Accuracy:
     """The deviations of a constant row are the rounding error of its mean, which no moved input shows."""
     each = rows(case.tensors["input"].array, case.kwargs.get("dim"), keepdim=False)
-    return ACCUMULATING.but(input_scale=has_constant_row(each, np.ones(each.shape, bool)))
+    return ACCUMULATING.but(input_scale=has_constant_row(each))
 
 
 SPREAD = with_correction(reduced_input())

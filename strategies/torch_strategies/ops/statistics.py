@@ -64,7 +64,7 @@ def _corrcoef_accuracy(case: Case) -> Accuracy:
 def _constant_variable(law: str, case: Case) -> str | None:
     x = np.atleast_2d(case.tensors["input"].array)
     rounds_differently = "grad" in case.setup or law in ("layout", "vmap", "device", "compile", "batch")
-    constant = rounds_differently and has_constant_row(x, np.ones(x.shape, bool))
+    constant = rounds_differently and has_constant_row(x)
     return (
         "a constant variable has no correlation, and the rounding of its mean picks NaN or a number"
         if constant
